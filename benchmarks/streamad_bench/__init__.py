@@ -1,0 +1,1 @@
+"""Benchmarks, added to the program as `streamad bench`."""
