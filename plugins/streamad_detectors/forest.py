@@ -1,0 +1,138 @@
+"""Any sum of decision trees, as flat arrays that one compiled loop scores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from streamad import Matrix, State, StreamadError
+
+Indices: TypeAlias = NDArray[np.uint32]
+Floats: TypeAlias = NDArray[np.float32]
+
+_BLOCK = 64
+"""Rows that descend a tree together. Their steps are independent, so the CPU overlaps them."""
+
+
+class Tree(NamedTuple):
+    """One tree, an entry a node, root first. A row goes left if `row[feature] <= threshold`."""
+
+    left: NDArray[Any]
+    """Negative at a leaf."""
+    right: NDArray[Any]
+    feature: NDArray[Any]
+    threshold: NDArray[Any]
+    value: NDArray[Any]
+    """What a leaf adds to a row's score."""
+
+    @classmethod
+    def from_sklearn(cls, tree: Any, value: NDArray[Any]) -> Self:
+        """From an estimator's `tree_` and a value for each of its nodes."""
+        return cls(tree.children_left, tree.children_right, tree.feature, tree.threshold, value)
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The nodes of all trees, laid out so that a step down a tree needs no branch.
+
+    A node's right child follows its left. A leaf is its own child and has an infinite threshold,
+    so a row that has arrived stays where it is.
+    """
+
+    roots: Indices
+    child: Indices
+    feature: Indices
+    threshold: Floats
+    value: Floats
+
+    def __post_init__(self) -> None:
+        # The compiled loop checks no bounds, and these arrays may come from a file.
+        if not (self._is_well_typed() and self._leads_to_leaves()):
+            raise StreamadError("The model is damaged: its trees are not valid")
+        object.__setattr__(self, "_width", int(self.feature.max()) + 1)
+
+    @classmethod
+    def from_trees(cls, trees: Iterable[Tree]) -> Self:
+        parts = [_lay_out(tree) for tree in trees]
+        sizes = [len(part[0]) for part in parts]
+        roots = np.cumsum([0, *sizes[:-1]]).astype(np.uint32)
+        child, feature, threshold, value = map(np.concatenate, zip(*parts, strict=True))
+        return cls(roots, child + np.repeat(roots, sizes), feature, threshold, value)
+
+    @classmethod
+    def from_state(cls, state: State, prefix: str = "") -> Self:
+        try:
+            return cls(*(state[prefix + field.name] for field in fields(cls)))
+        except KeyError as missing:
+            raise StreamadError(f"The model is damaged: it has no array {missing}") from None
+
+    def state(self, prefix: str = "") -> State:
+        return {prefix + field.name: getattr(self, field.name) for field in fields(self)}
+
+    def score(self, rows: Matrix) -> Floats:
+        """For each row, the sum of the values of the leaves that it reaches."""
+        if rows.shape[1] < self.__dict__["_width"]:
+            raise StreamadError("The model is damaged: its trees use columns that it lacks")
+        rows = np.ascontiguousarray(rows, dtype=np.float32)
+        return _descend(rows, self.roots, self.child, self.feature, self.threshold, self.value)
+
+    def _is_well_typed(self) -> bool:
+        indices, floats = (self.roots, self.child, self.feature), (self.threshold, self.value)
+        return (
+            all(array.dtype == np.uint32 and array.ndim == 1 and array.size for array in indices)
+            and all(array.dtype == np.float32 for array in floats)
+            and all(array.shape == self.child.shape for array in (self.feature, *floats))
+        )
+
+    def _leads_to_leaves(self) -> bool:
+        nodes = np.arange(len(self.child))
+        is_leaf = (self.child == nodes) & np.isposinf(self.threshold) & np.isfinite(self.value)
+        is_split = (self.child > nodes) & (self.child < len(nodes) - 1)
+        return bool((is_leaf | is_split).all() and self.roots.max() < len(nodes))
+
+
+def _lay_out(tree: Tree) -> tuple[Indices, Indices, Floats, Floats]:
+    """Renumber a tree breadth first, which puts siblings side by side."""
+    left, right = tree.left.tolist(), tree.right.tolist()
+    order = [0]
+    for node in order:
+        if left[node] >= 0:
+            order += left[node], right[node]
+    is_split = tree.left[order] >= 0
+    return (
+        np.where(is_split, 2 * np.cumsum(is_split) - 1, np.arange(len(order))).astype(np.uint32),
+        np.where(is_split, tree.feature[order], 0).astype(np.uint32),
+        _round_down(np.where(is_split, tree.threshold[order], np.inf)),
+        tree.value[order].astype(np.float32),
+    )
+
+
+def _round_down(thresholds: NDArray[Any]) -> Floats:
+    """To float32, such that every float32 stays on its side of each threshold."""
+    rounded = thresholds.astype(np.float32)
+    return np.where(rounded > thresholds, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+
+
+@numba.njit(cache=True, nogil=True)
+def _descend(
+    rows: Matrix, roots: Indices, child: Indices, feature: Indices, threshold: Floats, value: Floats
+) -> Floats:
+    totals = np.zeros(len(rows), np.float32)
+    at = np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(rows), _BLOCK):
+        block, sums = rows[start : start + _BLOCK], totals[start : start + _BLOCK]
+        for root in roots:
+            at[: len(block)] = root
+            moved = True
+            while moved:
+                moved = False
+                for row in range(len(block)):
+                    node = at[row]
+                    at[row] = child[node] + (block[row, feature[node]] > threshold[node])
+                    moved |= at[row] != node
+            for row in range(len(block)):
+                sums[row] += value[at[row]]
+    return totals
