@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numba
@@ -52,7 +53,6 @@ class Forest:
         # The compiled loop checks no bounds, and these arrays may come from a file.
         if not (self._is_well_typed() and self._leads_to_leaves()):
             raise StreamadError("The model is damaged: its trees are not valid")
-        object.__setattr__(self, "_width", int(self.feature.max()) + 1)
 
     @classmethod
     def from_trees(cls, trees: Iterable[Tree]) -> Self:
@@ -74,10 +74,19 @@ class Forest:
 
     def score(self, rows: Matrix) -> Floats:
         """For each row, the sum of the values of the leaves that it reaches."""
-        if rows.shape[1] < self.__dict__["_width"]:
+        if rows.shape[1] < self._width:
             raise StreamadError("The model is damaged: its trees use columns that it lacks")
         rows = np.ascontiguousarray(rows, dtype=np.float32)
-        return _descend(rows, self.roots, self.child, self.feature, self.threshold, self.value)
+        nodes = self.child, self.feature, self.threshold, self.value
+        return _descend(rows, self.roots, self._depths, *nodes)
+
+    @cached_property
+    def _width(self) -> int:
+        return int(self.feature.max()) + 1
+
+    @cached_property
+    def _depths(self) -> Indices:
+        return _heights(self.child)[self.roots]
 
     def _is_well_typed(self) -> bool:
         indices, floats = (self.roots, self.child, self.feature), (self.threshold, self.value)
@@ -116,23 +125,36 @@ def _round_down(thresholds: NDArray[Any]) -> Floats:
     return np.where(rounded > thresholds, np.nextafter(rounded, np.float32(-np.inf)), rounded)
 
 
+@numba.njit(cache=True)
+def _heights(child: Indices) -> Indices:
+    """For each node, the steps to its farthest leaf."""
+    heights = np.zeros(len(child), np.uint32)
+    for node in range(len(child) - 1, -1, -1):
+        if child[node] != node:
+            heights[node] = 1 + max(heights[child[node]], heights[child[node] + 1])
+    return heights
+
+
 @numba.njit(cache=True, nogil=True)
 def _descend(
-    rows: Matrix, roots: Indices, child: Indices, feature: Indices, threshold: Floats, value: Floats
+    rows: Matrix,
+    roots: Indices,
+    depths: Indices,
+    child: Indices,
+    feature: Indices,
+    threshold: Floats,
+    value: Floats,
 ) -> Floats:
     totals = np.zeros(len(rows), np.float32)
     at = np.empty(_BLOCK, np.uint32)
     for start in range(0, len(rows), _BLOCK):
         block, sums = rows[start : start + _BLOCK], totals[start : start + _BLOCK]
-        for root in roots:
-            at[: len(block)] = root
-            moved = True
-            while moved:
-                moved = False
+        for tree in range(len(roots)):
+            at[:] = roots[tree]
+            for _ in range(depths[tree]):
                 for row in range(len(block)):
                     node = at[row]
                     at[row] = child[node] + (block[row, feature[node]] > threshold[node])
-                    moved |= at[row] != node
             for row in range(len(block)):
                 sums[row] += value[at[row]]
     return totals
