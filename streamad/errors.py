@@ -1,5 +1,8 @@
 """The errors that streamad raises on purpose."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class StreamadError(Exception):
     """Something that the user can put right. The message names the cause, in one line."""
@@ -7,3 +10,16 @@ class StreamadError(Exception):
 
 class UnavailableError(StreamadError):
     """A sink or the store is away for now. It keeps what it was given and is tried again."""
+
+
+def nearest(wrong: str, names: Iterable[str], cutoff: float = 0.6) -> str:
+    """The end of a message about a misspelt name, or nothing if no name is like it."""
+    matches = get_close_matches(wrong, list(names), n=1, cutoff=cutoff)
+    return f"; did you mean {matches[0]!r}?" if matches else ""
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """A short list of names for a message."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest

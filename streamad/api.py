@@ -1,0 +1,62 @@
+"""The functions of the Python API."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamad.config import Config, FieldSettings, ModelSettings, explained, load_config
+from streamad.errors import StreamadError
+from streamad.model.labels import train_table
+from streamad.model.model import Model
+from streamad.records.tables import as_table
+
+
+def train(
+    table: Any,
+    *,
+    label: str | np.typing.ArrayLike | None = None,
+    ignore: Sequence[str] = (),
+    fields: Mapping[str, Any] | None = None,
+    reference: Any = None,
+    **settings: Any,
+) -> Model:
+    """Fit a model to an Arrow, pandas or polars table, a list of dicts or a NumPy matrix.
+
+    `label` is a column's name, or one value a row. A true one (1, true, yes) marks a known
+    anomaly; every other row is ordinary traffic. `reference` is a table of ordinary rows to
+    calibrate on, in place of rows held out from `table`. `fields` takes the settings of
+    `[fields]`, and the other keywords are those of `[model]`: `detector`, `options`, `seed`,
+    `alert_rate`, `device` and so on.
+
+    >>> amounts = np.random.default_rng(0).normal(50, 5, 2000)
+    >>> model = train({"amount": amounts})
+    >>> (model.score({"amount": [51, 900]}) >= model.threshold).tolist()
+    [False, True]
+    """
+    records = as_table(table)
+    stated = dict(fields or {})
+    stated["ignore"] = [
+        *stated.get("ignore", ()),
+        *([ignore] if isinstance(ignore, str) else ignore),
+    ]
+    if isinstance(table, np.ndarray):
+        stated["types"] = dict.fromkeys(records.column_names, "number") | stated.get("types", {})
+    with explained(FieldSettings, "field setting"):
+        field_settings = FieldSettings(**stated)
+    with explained(ModelSettings):
+        model_settings = ModelSettings(**settings)
+    ordinary = None if reference is None else as_table(reference)
+    return train_table(records, label, field_settings, model_settings, ordinary)
+
+
+def load(path: str | os.PathLike[str], *, device: str = "auto") -> Model:
+    """Read a model that `Model.save` or `streamad train` wrote."""
+    try:
+        return Model.from_bytes(Path(path).read_bytes(), device)
+    except OSError as error:
+        raise StreamadError(f"cannot read {path}: {error.strerror}") from None
+    except StreamadError as error:
+        raise StreamadError(f"{path}: {error}") from None

@@ -1,0 +1,137 @@
+"""How one field becomes one or more numeric features, before scaling. NaN means missing."""
+
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamad.records.schema import Field, Values
+from streamad.records.values import Floats
+
+DAY = 86_400
+WEEK = 7 * DAY
+
+MOST_VALUES = 50_000  # remembered for one category; the rest count as seen once
+MOST_FLAGS = 32  # values of one category with a feature of their own
+FLAG_SHARE = 0.002  # of the rows, for a value to earn that
+FEW_VALUES = 16  # at most, in a set that may be closed
+NEW_IN_CLOSED_SET = 10.0  # a rarity so far beyond 1 that it counts as out of range
+
+
+class Number(msgspec.Struct, frozen=True, tag=True):
+    """The value itself, and a flag for its absence if training saw it absent."""
+
+    field: Field
+    typical: float
+    flags_missing: bool
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flags_missing
+
+    def features(self, values: Floats) -> Iterator[Floats]:
+        yield values
+        if self.flags_missing:
+            yield np.isnan(values).astype(np.float64)
+
+
+class Time(msgspec.Struct, frozen=True, tag=True):
+    """The place in the day and in the week, as points on a circle. Never the date itself."""
+
+    field: Field
+    typical: str
+    periods: list[int]
+
+    @property
+    def width(self) -> int:
+        return 2 * len(self.periods)
+
+    def features(self, values: Floats) -> Iterator[Floats]:
+        for period in self.periods:
+            angle = np.where(np.isfinite(values), values, np.nan) % period * (math.tau / period)
+            yield np.sin(angle)
+            yield np.cos(angle)
+
+
+class Category(msgspec.Struct, frozen=True, tag=True, dict=True):
+    """How rare the value is, from 0 to 1, and a flag for each common value."""
+
+    field: Field
+    values: list[str]
+    """Most common first. Empty text stands for a missing value."""
+    counts: list[int]
+    flags: int
+    closed: bool
+
+    @property
+    def typical(self) -> str | None:
+        return self.values[0] or None
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flags
+
+    def features(self, values: pa.StringArray) -> Iterator[Floats]:
+        coded = values.fill_null("").dictionary_encode()
+        new = len(self.values)
+        ranks = [self._ranks.get(value, new) for value in coded.dictionary.to_pylist()]
+        yield from self._table[:, np.array(ranks, np.intp)[coded.indices.to_numpy()]]
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {"": len(self.values) + 1} | {value: rank for rank, value in enumerate(self.values)}
+
+    @cached_property
+    def _table(self) -> Floats:
+        """The features of each known value, then of a new one, then of an unexpected null."""
+        table = np.zeros((self.width, len(self.values) + 2))
+        table[0, :-2] = 1 - np.log(self.counts) / math.log(sum(self.counts) + 1)
+        table[0, -2] = NEW_IN_CLOSED_SET if self.closed else 1
+        np.fill_diagonal(table[1:], 1)
+        table[:, -1] = np.nan
+        return table
+
+
+FieldEncoding: TypeAlias = Number | Time | Category
+
+
+def fit_field(field: Field, values: Values) -> FieldEncoding | None:
+    """The field's encoding, or None if these values give nothing to learn from."""
+    if not isinstance(values, np.ndarray):
+        return _fit_category(field, values)
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return None
+    if field.kind == "time":
+        return _fit_time(field, known)
+    typical = float(np.quantile(known, 0.5, method="lower"))
+    return Number(field, typical, flags_missing=bool(np.isnan(values).sum() > 1))
+
+
+def _fit_time(field: Field, known: Floats) -> Time | None:
+    # Quantiles, so that one record with a wrong date does not make a minute span a week.
+    first, last = np.quantile(known, [0.005, 0.995], method="nearest")
+    periods = [period for period in (DAY, WEEK) if last - first >= 0.98 * period]
+    busiest_hour = int(np.bincount((known % DAY // 3600).astype(np.intp)).argmax())
+    typical = datetime.fromtimestamp(3600 * busiest_hour, UTC).strftime("%H:%M UTC")
+    return Time(field, typical, periods) if periods else None
+
+
+def _fit_category(field: Field, values: pa.StringArray) -> Category | None:
+    tally = pa.table(pc.value_counts(values.fill_null("")).flatten(), names=["value", "count"])
+    tally = tally.sort_by([("count", "descending"), ("value", "ascending")])
+    counts = tally["count"].to_numpy()
+    # The share of values seen once estimates how often a new one will come (Good and Turing).
+    closed = len(counts) <= FEW_VALUES and np.count_nonzero(counts == 1) < 0.01 * len(values)
+    kept = len(counts) if closed else min(np.count_nonzero(counts > 1), MOST_VALUES)
+    if not kept or values.null_count == len(values):
+        return None
+    flags = kept if closed else np.count_nonzero(counts[:kept] >= FLAG_SHARE * len(values))
+    known = tally["value"][:kept].to_pylist()
+    return Category(field, known, counts[:kept].tolist(), int(min(flags, MOST_FLAGS)), bool(closed))

@@ -1,0 +1,85 @@
+"""Turns a detector's scores into rarities: -log10 of the share of traffic ranked as high."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamad.detector import Scores
+from streamad.records.values import Floats
+
+KNOT_SPACING = 0.02  # in rarity
+LEAST_RUN = 1e-3  # of the scores' scale for each unit of rarity, so rounding cannot move a result
+DAMPING = 3.0  # units of rarity past the reference, after which growth becomes logarithmic
+
+
+class Curve(NamedTuple):
+    """A continuous, strictly increasing map through some knots."""
+
+    scores: Floats
+    rarities: Floats
+
+    @classmethod
+    def fit(cls, reference: Scores) -> Self:
+        ordered = np.sort(reference.astype(np.float64))
+        distinct, first = np.unique(ordered, return_index=True)
+        # A tied block takes the rarity of its first member, so a large one never alerts.
+        rarities = np.log10((len(ordered) + 1) / (len(ordered) - first))
+        _, knots = np.unique(rarities // KNOT_SPACING, return_index=True)
+        knots = np.union1d(knots, [len(distinct) - 1])
+        scores, rarities = distinct[knots], rarities[knots]
+
+        # One more knot, for scores above the whole reference, at the pace of the last tenfold.
+        least_run = LEAST_RUN * _scale(ordered)
+        top = np.log10(2 * (len(ordered) + 1))
+        start = max(int(np.searchsorted(rarities, rarities[-1] - 1, side="right")) - 1, 0)
+        run = (scores[-1] - scores[start]) / max(rarities[-1] - rarities[start], KNOT_SPACING)
+        scores = np.append(scores, scores[-1] + run * np.log10(2))
+        rarities = np.append(rarities, top)
+
+        # Knots that crowd each other are pushed apart, upwards: towards fewer alerts.
+        lead = least_run * rarities
+        return cls(np.maximum.accumulate(scores - lead) + lead, rarities)
+
+    def __call__(self, scores: Scores) -> Floats:
+        x, y = self
+        scores = np.asarray(scores, np.float64)
+        rarities = np.interp(scores, x, y)
+        if (above := scores > x[-1]).any():
+            slope = (y[-1] - y[-2]) / (x[-1] - x[-2])
+            rarities[above] += DAMPING * np.arcsinh((scores[above] - x[-1]) * slope / DAMPING)
+        if (below := scores < x[0]).any():
+            rarities[below] /= 1 + np.log1p((x[0] - scores[below]) / (x[-1] - x[0]))
+        return rarities
+
+
+def _scale(ordered: Floats) -> float:
+    """The size of ordinary scores, to which their rounding errors are in proportion."""
+    low, high = np.quantile(ordered, [0.01, 0.99])
+    return float(max(abs(high), high - low) or np.abs(ordered).max() or 1)
+
+
+class Calibration(NamedTuple):
+    """Joins the detector's score with the out-of-range term, and makes a rarity of the two."""
+
+    detector: Curve
+    odds: float
+    """One in how many ordinary rows is out of range; 0 where that term is switched off."""
+    joint: Curve
+
+    @classmethod
+    def fit(cls, scores: Scores, excess: Floats, *, out_of_range: bool) -> Self:
+        detector = Curve.fit(scores)
+        odds = (len(excess) + 1) / (np.count_nonzero(excess) + 1) if out_of_range else 0
+        return cls(detector, float(odds), Curve.fit(_joined(detector(scores), excess * odds)))
+
+    def __call__(self, scores: Scores, excess: Floats) -> Floats:
+        rarities = self.detector(scores)
+        return self.joint(_joined(rarities, excess * self.odds)) if self.odds else rarities
+
+
+def _joined(rarities: Floats, odds: Floats) -> Floats:
+    """log10(10 ** rarities + odds): near the greater of the two, and rising with either."""
+    rows = np.flatnonzero(odds)
+    joined = rarities.copy()
+    joined[rows] = np.logaddexp(rarities[rows] * np.log(10), np.log(odds[rows])) / np.log(10)
+    return joined

@@ -1,0 +1,110 @@
+"""The model file: safetensors, with one JSON document as metadata. Nothing is unpickled."""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+
+from streamad.config import FieldSettings
+from streamad.detector import State
+from streamad.errors import StreamadError
+from streamad.features.fields import FieldEncoding
+from streamad.records.schema import Field
+
+FORMAT_VERSION = 1
+
+
+class Card(msgspec.Struct, frozen=True):
+    """What a model is, and what it was trained on."""
+
+    detector: str
+    options: dict[str, Any]
+    seed: int
+    alert_rate: float
+    fields: list[Field]
+    """Every field of the training data, whether or not it became a feature."""
+    stated: dict[str, Any]
+    """The `[fields]` settings that it was trained with."""
+    traffic: int
+    reference: int
+    anomalies: int
+    false_alarms: int
+
+    @property
+    def field_settings(self) -> FieldSettings:
+        return FieldSettings.model_validate(self.stated)
+
+
+class Header(msgspec.Struct, frozen=True):
+    card: Card
+    encodings: list[FieldEncoding]
+    odds: float
+
+
+class _Envelope(msgspec.Struct):
+    format: int
+    sha256: str = ""
+    header: msgspec.Raw = msgspec.Raw()
+
+
+def pack(header: Header, groups: Mapping[str, State]) -> bytes:
+    arrays = {
+        f"{group}.{name}": np.asarray(array, order="C")
+        for group, state in groups.items()
+        for name, array in state.items()
+    }
+    document = msgspec.json.encode(header, order="sorted")
+    envelope = _Envelope(FORMAT_VERSION, _digest(document, arrays), msgspec.Raw(document))
+    return safetensors.numpy.save(arrays, {"streamad": msgspec.json.encode(envelope).decode()})
+
+
+def unpack(data: bytes) -> tuple[Header, dict[str, State]]:
+    try:
+        arrays = safetensors.numpy.load(data)
+        # The library reads metadata only from a path. It stands behind its own 8-byte length.
+        index = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        envelope = msgspec.json.decode(index["__metadata__"]["streamad"], type=_Envelope)
+        header = _verified(envelope, arrays)
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+        raise StreamadError(f"not a streamad model, or a truncated one ({error})") from None
+    groups: dict[str, State] = defaultdict(dict)
+    for key, array in arrays.items():
+        group, _, name = key.partition(".")
+        groups[group][name] = array
+    return header, groups
+
+
+def _verified(envelope: _Envelope, arrays: State) -> Header:
+    if envelope.format > FORMAT_VERSION:
+        raise StreamadError(
+            f"the model has the newer format {envelope.format}, and this streamad reads up to "
+            f"{FORMAT_VERSION}; upgrade streamad"
+        )
+    if envelope.sha256 != _digest(bytes(envelope.header), arrays):
+        raise StreamadError("the model is damaged: its checksum does not match")
+    return msgspec.json.decode(envelope.header, type=Header)
+
+
+def _digest(document: bytes, arrays: State) -> str:
+    digest = hashlib.sha256(document)
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def write(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace the file in one step, so that a crash leaves the old model or the new one."""
+    partial = Path(f"{path}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise StreamadError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,34 @@
+"""Makes detectors from their names, and holds them to their contract."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamad.config import explained
+from streamad.detector import Detector, Matrix
+from streamad.errors import StreamadError
+from streamad.plugins import registry
+from streamad.records.values import Floats
+
+UNSUPERVISED = "iforest"
+"""Stands in for a detector that has too few labels."""
+
+
+def make_detector(name: str, options: Mapping[str, Any], seed: int, device: str) -> Detector:
+    family, _, algorithm = name.partition(":")
+    kind: type[Detector] = registry().find("detector", family)
+    if algorithm:
+        options = {**options, "algorithm": algorithm}
+    with explained(kind.Options, f"{family} option"):
+        return kind(kind.Options.model_validate(options), seed=seed, device=device)
+
+
+def checked_scores(detector: Detector, rows: Matrix) -> Floats:
+    if not len(rows):
+        return np.empty(0)
+    scores = np.asarray(detector.score(rows), np.float64)
+    if scores.shape != (len(rows),) or not np.isfinite(scores).all():
+        name = type(detector).__name__
+        raise StreamadError(f"the detector {name} did not give one finite score for each row")
+    return scores

@@ -1,0 +1,134 @@
+"""A trained model: records in, rarities out."""
+
+import hashlib
+import logging
+import math
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from streamad.detector import Detector
+from streamad.errors import StreamadError, some
+from streamad.features.encoder import Encoder
+from streamad.features.scaling import Scaler
+from streamad.model import container
+from streamad.model.calibration import Calibration, Curve
+from streamad.model.container import Card
+from streamad.model.detectors import checked_scores, make_detector
+from streamad.records.batch import Problems
+from streamad.records.schema import empty_rows, find_column
+from streamad.records.tables import as_table
+from streamad.records.values import Floats
+
+log = logging.getLogger(__name__)
+
+CHUNK_ROWS = 16_384
+
+
+class Encoded(NamedTuple):
+    features: Floats
+    """A row for each feature and a column for each record."""
+    problems: Problems
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Made by `streamad.train` or `streamad.load`, and never changed."""
+
+    card: Card
+    encoder: Encoder
+    detector: Detector
+    calibration: Calibration
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of the content: the same data, settings and seed give the same id."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()[:8]
+
+    @property
+    def threshold(self) -> float:
+        """The score from which a record alerts, at the `alert_rate` it was trained with."""
+        return -math.log10(self.card.alert_rate)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.id}: {self.card.detector} on {len(self.encoder.fields)} fields>"
+
+    def score(self, table: Any) -> Floats:
+        """Each row's rarity: 3 means that one in a thousand ordinary rows ranks as high."""
+        table = as_table(table)
+        if table.num_rows:
+            self._check_fields(table)
+        scores = np.empty(table.num_rows)
+        for start in range(0, table.num_rows, CHUNK_ROWS):
+            columns = self.encoder.read(table.slice(start, CHUNK_ROWS))
+            if columns.problems:
+                row = min(columns.problems)
+                raise StreamadError(f"row {start + row}: {columns.problems[row]}")
+            scores[start : start + CHUNK_ROWS] = self.rarities(
+                self.encoder.features(columns.values)
+            )
+        return scores
+
+    def encode(self, table: pa.Table) -> Encoded:
+        """The records' features, and the reasons why some of the records must not be scored."""
+        columns = self.encoder.read(table)
+        empty = empty_rows(columns.values.values(), table.num_rows).tolist()
+        problems = dict.fromkeys(empty, self._no_fields) | columns.problems
+        return Encoded(self.encoder.features(columns.values), problems)
+
+    def rarities(self, features: Floats) -> Floats:
+        matrix, excess = self.encoder.scaler.apply(features)
+        return self.calibration(checked_scores(self.detector, matrix), excess)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        if self.detector.keeps_rows:
+            log.warning("%s holds training rows: %s is refitted on load", path, self.card.detector)
+        container.write(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        detector, odds, joint = self.calibration
+        groups = {
+            "detector": self.detector.state(),
+            "scaler": self.encoder.scaler._asdict(),
+            "detector_curve": detector._asdict(),
+            "joint_curve": joint._asdict(),
+        }
+        return container.pack(
+            container.Header(self.card, list(self.encoder.encodings), odds), groups
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes, device: str = "auto") -> Self:
+        header, groups = container.unpack(data)
+        card = header.card
+        detector = make_detector(card.detector, card.options, card.seed, device)
+        try:
+            detector.restore(groups["detector"])
+            encoder = Encoder(header.encodings, Scaler(**groups["scaler"]))
+            curves = Curve(**groups["detector_curve"]), Curve(**groups["joint_curve"])
+            model = cls(card, encoder, detector, Calibration(curves[0], header.odds, curves[1]))
+            model._try_out()
+        except (LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise StreamadError(f"the model's parts do not fit together: {error!r}") from error
+        return model
+
+    def _try_out(self) -> None:
+        """Score one record, which also compiles or loads all that the first batch will need."""
+        if {array.shape for array in self.encoder.scaler} != {self.encoder.owners.shape}:
+            raise ValueError("the scaler and the fields differ in size")
+        self.rarities(self.encode(pa.table({"": pa.nulls(1)})).features)
+
+    def _check_fields(self, table: pa.Table) -> None:
+        absent = [f.name for f in self.encoder.fields if find_column(table, f.name) is None]
+        if len(absent) == len(self.encoder.fields):
+            raise StreamadError(f"the table {self._no_fields}; it has {some(table.column_names)}")
+        if absent and table.num_rows > 100:
+            log.warning("the table lacks %s, which will count as missing", some(absent))
+
+    @cached_property
+    def _no_fields(self) -> str:
+        return f"has none of the model's fields ({some(f.name for f in self.encoder.fields)})"

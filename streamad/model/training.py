@@ -1,0 +1,167 @@
+"""Fits a model: the encoder, then the detector, then the calibration."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamad.config import FieldSettings, ModelSettings
+from streamad.detector import Detector, TrainingData
+from streamad.errors import StreamadError
+from streamad.features.encoder import Encoder, usable
+from streamad.features.scaling import Scaled
+from streamad.model.calibration import Calibration
+from streamad.model.container import Card
+from streamad.model.detectors import UNSUPERVISED, checked_scores, make_detector
+from streamad.model.model import Model
+from streamad.model.reference import ordinary_rows, reference_size
+from streamad.progress import track
+from streamad.records.batch import Indices
+from streamad.records.schema import Field, empty_rows, read_columns
+from streamad.records.values import Floats
+
+log = logging.getLogger(__name__)
+
+LEAST_ROWS = 2
+NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Records to learn from, and the part that each plays."""
+
+    table: pa.Table
+    traffic: Indices
+    anomalies: Indices
+    false_alarms: Indices
+    reference: Indices
+    """Ordinary rows to calibrate on. If there are none, some of the traffic is held out."""
+
+
+class Trained(NamedTuple):
+    model: Model
+    held_out: Floats
+    """For each row of the table that has a label, its rarity from a fit that never saw it."""
+
+
+def fit_model(
+    examples: Examples, fields: Sequence[Field], stated: FieldSettings, settings: ModelSettings
+) -> Trained:
+    rng = np.random.default_rng(settings.seed)
+    examples = _with_reference(_readable(examples, fields), settings, rng)
+    name, new_detector = _choose_detector(settings, len(examples.anomalies))
+    detector = new_detector()
+
+    fitted = np.concatenate([examples.traffic, examples.anomalies, examples.false_alarms])
+    encoder = Encoder.fit(examples.table.take(fitted), fields, detector.scaling)
+    scaled = encoder.scaler.apply(encoder.features(encoder.read(examples.table).values))
+    detector.fit(_training_data(scaled, examples))
+
+    folds = detector.folds if settings.folds is None else settings.folds
+    held_out, likeness = _cross_validate(new_detector, folds, scaled, examples, settings, rng)
+    anomalies = held_out[examples.anomalies]
+    reference = examples.reference[ordinary_rows(likeness, anomalies[~np.isnan(anomalies)])]
+    card = Card(
+        detector=name,
+        options=detector.options.model_dump(mode="json"),
+        seed=settings.seed,
+        alert_rate=settings.alert_rate,
+        fields=list(fields),
+        stated=stated.model_dump(mode="json", exclude_defaults=True),
+        traffic=len(examples.traffic),
+        reference=len(examples.reference),
+        anomalies=len(examples.anomalies),
+        false_alarms=len(examples.false_alarms),
+    )
+    calibration, _ = _calibrate(detector, scaled, reference, settings)
+    return Trained(Model(card, encoder, detector, calibration), held_out)
+
+
+def _readable(examples: Examples, fields: Sequence[Field]) -> Examples:
+    """The examples without the records that scoring would refuse."""
+    values, problems = read_columns(examples.table, usable(fields))
+    if problems:
+        row = min(problems)
+        log.warning("training skips %d unreadable rows, such as %s", len(problems), problems[row])
+    empty = empty_rows(values.values(), examples.table.num_rows) if values else NO_ROWS
+    bad = [*problems, *empty]
+    parts = examples.traffic, examples.anomalies, examples.false_alarms, examples.reference
+    examples = Examples(examples.table, *(part[~np.isin(part, bad)] for part in parts))
+    if len(examples.traffic) < LEAST_ROWS:
+        raise StreamadError(
+            f"training needs at least {LEAST_ROWS} readable rows that are not known anomalies, "
+            f"and there are {len(examples.traffic)}"
+        )
+    return examples
+
+
+def _with_reference(
+    examples: Examples, settings: ModelSettings, rng: np.random.Generator
+) -> Examples:
+    if len(examples.reference):
+        return examples
+    size = reference_size(len(examples.traffic), settings)
+    reference, traffic = np.split(rng.permutation(examples.traffic), [size])
+    return replace(examples, traffic=np.sort(traffic), reference=np.sort(reference))
+
+
+def _choose_detector(settings: ModelSettings, anomalies: int) -> tuple[str, Callable[[], Detector]]:
+    make = partial(make_detector, seed=settings.seed, device=settings.device)
+    configured = partial(make, settings.detector, settings.options)
+    needed = configured().min_anomalies
+    if anomalies >= needed:
+        return settings.detector, configured
+    log.warning(
+        "%s needs %d known anomalies and there are %d, so %s stands in",
+        *(settings.detector, needed, anomalies, UNSUPERVISED),
+    )
+    return UNSUPERVISED, partial(make, UNSUPERVISED, {})
+
+
+def _training_data(scaled: Scaled, examples: Examples, without: Indices = NO_ROWS) -> TrainingData:
+    parts = examples.traffic, examples.anomalies, examples.false_alarms
+    return TrainingData(*(scaled.matrix[part[~np.isin(part, without)]] for part in parts))
+
+
+def _calibrate(
+    detector: Detector, scaled: Scaled, rows: Indices, settings: ModelSettings
+) -> tuple[Calibration, Floats]:
+    """A calibration on those rows, and their rarities under it."""
+    scores, excess = checked_scores(detector, scaled.matrix[rows]), scaled.excess[rows]
+    calibration = Calibration.fit(scores, excess, out_of_range=settings.out_of_range)
+    return calibration, calibration(scores, excess)
+
+
+def _cross_validate(
+    new_detector: Callable[[], Detector],
+    folds: int,
+    scaled: Scaled,
+    examples: Examples,
+    settings: ModelSettings,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
+    """The labelled rows' out-of-fold rarities, and the reference's median ones in the same fits."""
+    held_out = np.full(len(scaled.matrix), np.nan)
+    likeness = []
+    for rows in track(list(_folds(examples, folds, rng)), "Cross-validating"):
+        detector, data = new_detector(), _training_data(scaled, examples, without=rows)
+        if len(data.anomalies) < detector.min_anomalies or not len(data.traffic):
+            continue
+        detector.fit(data)
+        calibration, rarities = _calibrate(detector, scaled, examples.reference, settings)
+        likeness.append(rarities)
+        scores = checked_scores(detector, scaled.matrix[rows])
+        held_out[rows] = calibration(scores, scaled.excess[rows])
+    return held_out, np.median(likeness or [np.zeros(len(examples.reference))], axis=0)
+
+
+def _folds(examples: Examples, count: int, rng: np.random.Generator) -> Iterator[Indices]:
+    labelled = np.concatenate(
+        [rng.permutation(examples.anomalies), rng.permutation(examples.false_alarms)]
+    )
+    for fold in range(min(count, len(labelled)) if count > 1 else 0):
+        yield labelled[fold::count]

@@ -1,0 +1,1 @@
+"""Bytes to columns: formats, fields and the inference of their kinds."""

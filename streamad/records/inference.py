@@ -1,0 +1,167 @@
+"""Works out from a sample what kind of thing each field holds."""
+
+import logging
+import re
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamad.config import FieldKind, FieldSettings
+from streamad.errors import nearest
+from streamad.records import values
+from streamad.records.schema import Field
+from streamad.records.values import Column, Floats, Parsed
+
+log = logging.getLogger(__name__)
+
+Guess: TypeAlias = tuple[FieldKind, str]
+
+SAMPLE_ROWS = 20_000
+ENOUGH = 20  # values, before their order or uniqueness says anything
+READABLE = 0.9  # the share that must parse; the rest are bad records
+
+LIKE_A_LABEL = "named like a label"
+LABEL_NAME = re.compile(
+    r"(is_|has_)?(label|labels|class|target|fraud|fraudulent|flagged_fraud|anomaly|anomalous"
+    r"|outlier|attack|malicious|cbk|chargeback|verdict|ground_truth)(_(label|flag|cat|type))?"
+)
+CLOCK_NAME = re.compile(r"(.*_)?(timestamp|ts|date|datetime|epoch|at)(_(s|ms|us|ns|utc))?|time")
+TIME_WORD = re.compile(r"(.*_)?(time|created|updated|start|end)(_.*)?")
+ID_NAME = re.compile(r"(.*_)?(id|uid|uuid|guid)|id_.*|(card|account|cc|acct|phone)_(number|num|no)")
+CODE_NAME = re.compile(r"(.*_)?(zip|zipcode|postcode|mcc|code|port|proto|protocol)")
+COUNTER_NAME = re.compile(r"|unnamed_0|index|idx|row|row_number|seq|sequence|offset|step")
+
+
+def infer_fields(table: pa.Table, settings: FieldSettings) -> list[Field]:
+    """The kind of every column: the user's word if there is one, else a guess."""
+    stated = {name.strip().casefold(): (name, guess) for name, guess in _stated(settings)}
+    if table.num_rows > SAMPLE_ROWS:
+        spread = np.random.default_rng(0).choice(table.num_rows, SAMPLE_ROWS, replace=False)
+        table = table.take(np.sort(spread))
+    fields = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        _, guess = stated.pop(name.strip().casefold(), (name, None))
+        fields.append(Field(name, *(guess or _guess(name, column))))
+    for name, _ in stated.values():
+        if name != settings.label:  # live records seldom carry their label
+            hint = nearest(name, table.column_names)
+            log.warning("the settings name the field %r, which the data lacks%s", name, hint)
+    for field in fields:
+        if field.reason == LIKE_A_LABEL:
+            log.warning("%r is named like a label, so it is not a feature", field.name)
+    return fields
+
+
+def _stated(settings: FieldSettings) -> Iterator[tuple[str, Guess]]:
+    for name, kind in settings.types.items():
+        yield name, (kind, "configured")
+    if settings.time:
+        yield settings.time, ("time", "configured")
+    if settings.id:
+        yield settings.id, ("id", "configured")
+    for name in settings.ignore:
+        yield name, ("ignored", "configured")
+    if settings.label:
+        yield settings.label, ("ignored", "the label")
+
+
+def _guess(name: str, column: Column) -> Guess:
+    words = "_".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W_]+", name)).lower()
+    if LABEL_NAME.fullmatch(words):
+        return "ignored", LIKE_A_LABEL
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return "time", ""
+    numbers = values.numbers(column)
+    known = numbers.values[~np.isnan(numbers.values)]
+    if not len(known) and not len(numbers.unreadable):
+        return "ignored", "always missing"
+    if not _readable(numbers):
+        return _guess_text(column)
+    if not values.is_numeric(column) and _has_leading_zeros(column):
+        return _id_or_category(column)
+    if (ID_NAME.fullmatch(words) or CODE_NAME.fullmatch(words)) and _whole(known):
+        return _id_or_category(column)
+    if _only_truths(column):
+        return "boolean", ""
+    return _guess_number(words, known[np.isfinite(known)])
+
+
+def _guess_text(column: Column) -> Guess:
+    if _readable(values.booleans(column), 1.0):
+        return "boolean", ""
+    if _readable(values.times(column)):
+        return "time", ""
+    return _id_or_category(column)
+
+
+def _guess_number(words: str, known: Floats) -> Guess:
+    if not len(known):
+        return "number", ""
+    clock = CLOCK_NAME.fullmatch(words)
+    rising = _rising(known)
+    if _like_unix_time(known) and (clock or rising or TIME_WORD.fullmatch(words)):
+        return "time", "seconds since 1970, or a finer unit"
+    steady = _evenly_spread(known)
+    if clock and (rising or steady):
+        return "ignored", "a running clock"
+    named = COUNTER_NAME.fullmatch(words)
+    if (rising and (steady or named)) or _numbers_the_rows(known):
+        return "ignored", "a counter"
+    return "number", ""
+
+
+def _id_or_category(column: Column) -> Guess:
+    texts = values.texts(column).drop_null()
+    distinct = pc.count_distinct(texts).as_py()
+    if len(texts) >= ENOUGH and distinct > 0.95 * len(texts):
+        return "id", "nearly every value is new"
+    return "category", f"{distinct:,} values"
+
+
+def _readable(parsed: Parsed, share: float = READABLE) -> bool:
+    known = np.count_nonzero(~np.isnan(parsed.values))
+    return bool(known >= share * (known + len(parsed.unreadable)))
+
+
+def _only_truths(column: Column) -> bool:
+    return set(values.texts(column.drop_null()[:100]).to_pylist()) <= {"true", "false"}
+
+
+def _has_leading_zeros(column: Column) -> bool:
+    padded = pc.match_substring_regex(values.texts(column), r"^0\d+$")
+    return bool((pc.mean(padded).as_py() or 0) > 0.01)
+
+
+def _whole(known: Floats) -> bool:
+    return bool(np.all(known == np.round(known)))
+
+
+def _like_unix_time(known: Floats) -> bool:
+    low, high = np.quantile(known, [0.05, 0.95])
+    return any(9e8 * unit < low <= high < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+
+
+def _rising(known: Floats) -> bool:
+    """Whether values grow with the row, in runs (partitions) or give or take a little."""
+    if len(np.unique(known)) < ENOUGH:
+        return False
+    steps = np.diff(known)
+    if np.count_nonzero(steps > 0) > 0.95 * np.count_nonzero(steps):
+        return True
+    ranks = np.argsort(np.argsort(known))
+    return bool(np.corrcoef(ranks, np.arange(len(known)))[0, 1] > 0.98)
+
+
+def _evenly_spread(known: Floats) -> bool:
+    """True of a clock; a measurement, even a sorted one, thins out towards its ends."""
+    low, inner_low, inner_high, high = np.quantile(known, [0.001, 0.1, 0.9, 0.999])
+    return bool(inner_high - inner_low > 0.62 * (high - low))
+
+
+def _numbers_the_rows(known: Floats) -> bool:
+    """True of shuffled row numbers: whole, and so dense that chance would repeat some."""
+    expected_repeats = len(known) ** 2 / (2 * (np.ptp(known) + 1))
+    return bool(expected_repeats > 10 and _whole(known) and len(np.unique(known)) == len(known))

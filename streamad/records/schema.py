@@ -1,0 +1,77 @@
+"""What each field is, and how a table's columns are read accordingly."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streamad.config import FieldKind
+from streamad.records import values
+from streamad.records.batch import Indices, Problems
+from streamad.records.values import Column, Floats, Parsed
+
+Values: TypeAlias = Floats | pa.StringArray
+"""A field's values: float64 with NaN for missing ones, or text with nulls."""
+
+PARSERS: dict[FieldKind, Callable[[Column], Parsed]] = {
+    "number": values.numbers,
+    "boolean": values.booleans,
+    "time": values.times,
+}
+
+
+class Field(msgspec.Struct, frozen=True):
+    name: str
+    kind: FieldKind
+    reason: str = ""
+    """Why it has that kind, for the user."""
+
+
+class Columns(NamedTuple):
+    values: dict[str, Values]
+    problems: Problems
+
+
+def find_column(table: pa.Table, name: str) -> Column | None:
+    """The column of that name, or failing that of that name in another letter case."""
+    index = table.schema.get_field_index(name)
+    if index < 0:
+        names = [other.strip().casefold() for other in table.schema.names]
+        wanted = name.strip().casefold()
+        index = names.index(wanted) if wanted in names else -1
+    return table.column(index) if index >= 0 else None
+
+
+def read_columns(table: pa.Table, fields: Iterable[Field]) -> Columns:
+    """Each field's values. An absent field is missing; an unreadable value is a problem."""
+    columns = Columns({}, {})
+    for field in fields:
+        column = find_column(table, field.name)
+        if column is None:
+            column = pa.nulls(table.num_rows)
+        if field.kind not in PARSERS:
+            columns.values[field.name] = values.texts(column)
+            continue
+        columns.values[field.name], unreadable = PARSERS[field.kind](column)
+        for row in unreadable.tolist():
+            shown = str(column[row].as_py())[:40]
+            columns.problems[row] = f"field {field.name!r}: {shown!r} is not a {field.kind}"
+    return columns
+
+
+def missing(column: Values) -> np.typing.NDArray[np.bool_]:
+    if isinstance(column, np.ndarray):
+        return np.isnan(column)
+    return np.asarray(column.is_null())
+
+
+def empty_rows(columns: Iterable[Values], size: int) -> Indices:
+    """The rows that have no value in any of the columns."""
+    empty = np.ones(size, bool)
+    for column in columns:
+        empty &= missing(column)
+        if not empty.any():
+            break
+    return np.flatnonzero(empty)

@@ -1,0 +1,156 @@
+"""Arrow tables of records: a flat column for each field, whatever they came from."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numba
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamad.errors import StreamadError
+from streamad.records import values
+
+
+def as_table(data: Any) -> pa.Table:
+    """An Arrow table from an Arrow, pandas or polars one, a NumPy matrix, or Python records."""
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        return pa.table({f"x{index}": column for index, column in enumerate(data.T)})
+    if isinstance(data, list) and all(isinstance(record, Mapping) for record in data):
+        return from_records([dict(leaves(record)) for record in data])
+    if hasattr(data, "iloc"):  # pandas: Arrow would add the index, and refuse a mixed column
+        columns = [_from_series(series) for _, series in data.items()]
+        return flattened(pa.table(columns, names=[str(name) for name in data.columns]))
+    try:
+        return flattened(pa.table(data))
+    except (TypeError, ValueError) as error:
+        raise StreamadError(f"cannot read a {type(data).__name__} as a table: {error}") from None
+
+
+def _from_series(series: Any) -> pa.Array:
+    try:
+        return pa.array(series)
+    except (pa.ArrowException, OverflowError):
+        return column_of(series.where(series.notna(), None).tolist())
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    """The table with nested columns as dotted ones, and no name twice."""
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    return table.rename_columns(distinct_names(table.column_names))
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Trimmed names, with repeats numbered as pandas numbers them."""
+    distinct: dict[str, None] = {}
+    for name in map(str.strip, names):
+        candidate, repeat = name, 0
+        while candidate in distinct:
+            repeat += 1
+            candidate = f"{name}.{repeat}"
+        distinct[candidate] = None
+    return list(distinct)
+
+
+def leaves(record: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    """Each value of a nested record, under its dotted name."""
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def from_records(records: Sequence[Mapping[str, Any]]) -> pa.Table:
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = {name: column_of([record.get(name) for record in records]) for name in names}
+    return table_of(columns, len(records))
+
+
+def table_of(columns: Mapping[str, Any], rows: int) -> pa.Table:
+    """A table that knows its length even when the records have no fields."""
+    return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)})
+
+
+def column_of(items: Sequence[Any]) -> pa.Array:
+    """Python values as a column: of their own type if they share a plain one, else of text."""
+    try:
+        column = pa.array(items)
+        if not pa.types.is_nested(column.type):
+            return column
+    except (pa.ArrowException, OverflowError):
+        pass
+    return pa.array(map(values.text_of, items), pa.string())
+
+
+def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
+    """One table of all the rows. A field that comes in several types becomes text."""
+    if all(table.schema == tables[0].schema for table in tables):
+        return pa.concat_tables(tables)
+    kinds: dict[str, set[pa.DataType]] = defaultdict(set)
+    for table in tables:
+        for column in table.schema:
+            if column.type != pa.null():
+                kinds[column.name].add(column.type)
+    mixed = {name for name, types in kinds.items() if len(types) > 1}
+    alike = [
+        pa.table({n: values.texts(t[n]) if n in mixed else t[n] for n in t.column_names})
+        for t in tables
+    ]
+    return pa.concat_tables(alike, promote_options="default")
+
+
+def records_of(table: pa.Table) -> list[dict[str, Any]]:
+    """The rows as values that JSON can hold, without their missing fields."""
+    rows = msgspec.to_builtins(table.to_pylist(), enc_hook=str)
+    return [{name: _finite(value) for name, value in row.items() if _known(value)} for row in rows]
+
+
+def _known(value: Any) -> bool:
+    return value is not None and value == value
+
+
+def _finite(value: Any) -> Any:
+    return str(value) if value in (np.inf, -np.inf) else value
+
+
+def row_hashes(table: pa.Table) -> NDArray[np.uint32]:
+    """A hash of each row's values, whatever the order of the columns."""
+    total = np.zeros(table.num_rows, np.uint64)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if values.is_numeric(column):
+            bits = values.numbers(column).values.view(np.uint64)
+        else:
+            bits = text_hashes(values.texts(column))
+        _mix_into(total, bits, np.uint64(zlib.crc32(name.encode())))
+    return (total >> np.uint64(32)).astype(np.uint32)
+
+
+def text_hashes(texts: pa.StringArray) -> NDArray[np.uint64]:
+    """A 64-bit hash of each text, the same in every process. Null hashes as empty text."""
+    texts = texts.fill_null("")
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    return _fnv1a(np.frombuffer(data or b"", np.uint8), bounds)
+
+
+@numba.njit(cache=True, nogil=True)
+def _fnv1a(data: NDArray[np.uint8], bounds: NDArray[np.int32]) -> NDArray[np.uint64]:
+    hashes = np.empty(len(bounds) - 1, np.uint64)
+    for row in range(len(hashes)):
+        value = np.uint64(0xCBF29CE484222325)
+        for byte in data[bounds[row] : bounds[row + 1]]:
+            value = (value ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+        hashes[row] = value
+    return hashes
+
+
+@numba.njit(cache=True, nogil=True)
+def _mix_into(total: NDArray[np.uint64], bits: NDArray[np.uint64], salt: np.uint64) -> None:
+    for row in range(len(total)):
+        value = (bits[row] ^ (bits[row] >> np.uint64(32)) ^ salt) * np.uint64(0x9E3779B97F4A7C15)
+        total[row] += (value ^ (value >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
