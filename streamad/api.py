@@ -1,14 +1,16 @@
 """The functions of the Python API."""
 
 import os
+import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import SecretStr
 
 from streamad.config import Config, FieldSettings, ModelSettings, explained, load_config
-from streamad.errors import StreamadError
 from streamad.model.labels import train_table
 from streamad.model.model import Model
 from streamad.records.tables import as_table
@@ -52,11 +54,36 @@ def train(
     return train_table(records, label, field_settings, model_settings, ordinary)
 
 
-def load(path: str | os.PathLike[str], *, device: str = "auto") -> Model:
-    """Read a model that `Model.save` or `streamad train` wrote."""
-    try:
-        return Model.from_bytes(Path(path).read_bytes(), device)
-    except OSError as error:
-        raise StreamadError(f"cannot read {path}: {error.strerror}") from None
-    except StreamadError as error:
-        raise StreamadError(f"{path}: {error}") from None
+def load(
+    path: str | os.PathLike[str], *, device: str = "auto", hash_key: str | None = None
+) -> Model:
+    """Read a model that `Model.save` or `streamad train` wrote.
+
+    A model with hashed fields needs the key that it was trained with: `hash_key`, or else the
+    one in the environment or in `streamad.toml`.
+    """
+    model = Model.from_file(path, device)
+    if not model.card.key_check:
+        return model
+    return replace(
+        model, hash_key=SecretStr(hash_key) if hash_key else load_config().fields.hash_key
+    )
+
+
+def run(
+    config: Config | Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    *,
+    restart: bool = False,
+    stop: threading.Event | None = None,
+) -> None:
+    """Run a pipeline until its input ends, `stop` is set, or SIGINT or SIGTERM arrives.
+
+    `config` is the path of a TOML file, or settings to lay over those of `streamad.toml`.
+    """
+    from streamad.daemon import Daemon  # imported here, since training and scoring need no store
+
+    if isinstance(config, Mapping):
+        config = load_config(overrides=config)
+    elif not isinstance(config, Config):
+        config = load_config(Path(config) if config else None)
+    Daemon(config, stop=stop).run(restart=restart)

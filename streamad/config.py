@@ -1,12 +1,14 @@
 """The settings of `streamad.toml`, which docs/configuration.md describes."""
 
+import math
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from streamad.errors import StreamadError, nearest
@@ -14,6 +16,21 @@ from streamad.errors import StreamadError, nearest
 DEFAULT_FILE = Path("streamad.toml")
 
 FieldKind = Literal["number", "category", "boolean", "time", "id", "ignored"]
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _seconds(duration: Any) -> Any:
+    if not isinstance(duration, str):
+        return duration
+    if duration == "never":
+        return math.inf
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", duration)):
+        raise ValueError('write a duration as "30s", "5m", "1h", "7d" or "never"')
+    return float(match[1]) * _UNITS[match[2] or "s"]
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 
 
 class Section(BaseModel):
@@ -36,11 +53,15 @@ class Endpoint(Section):
         return self.url.split("://", 1)[-1]
 
 
+EndpointT = TypeVar("EndpointT", bound=Endpoint)
+
+
 class SourceSettings(Endpoint):
     format: str | None = None
     group: str | None = None
     until_end: bool = False
-    batch_size: int = Field(default=4096, ge=1)
+    batch_size: int = Field(default=4096, ge=1, le=1_000_000)
+    max_dead_share: float = Field(default=0.95, gt=0, le=1)
 
 
 class SinkSettings(Endpoint):
@@ -53,6 +74,19 @@ class FieldSettings(Section):
     label: str | None = None
     ignore: tuple[str, ...] = ()
     types: dict[str, FieldKind] = {}
+    drop: tuple[str, ...] = ()
+    hash: tuple[str, ...] = ()
+    hash_key: SecretStr | None = None
+
+    def updated(self, newer: Self) -> Self:
+        """These settings with the newer ones added: lists grow, and single values change."""
+        changes = {}
+        for name in newer.model_fields_set:
+            old, new = getattr(self, name), getattr(newer, name)
+            if isinstance(new, tuple):
+                new = (*old, *(item for item in new if item not in old))
+            changes[name] = old | new if isinstance(new, dict) else new
+        return self.model_copy(update=changes)
 
 
 class ModelSettings(Section):
@@ -67,14 +101,41 @@ class ModelSettings(Section):
     folds: int | None = Field(default=None, ge=0)
 
 
+class RetrainSettings(Section):
+    automatic: bool = True
+    every: Seconds = 3600
+    after_verdicts: int = Field(default=20, ge=0)
+    on_drift: bool = True
+    min_gap: Seconds = 60
+    timeout: Seconds = 1800
+    promotion: Literal["automatic", "manual"] = "automatic"
+    half_life: Seconds = Field(default=86_400, gt=0)
+
+
+class RetentionSettings(Section):
+    max_age: Seconds = 30 * 86_400
+    max_alerts: int = Field(default=1_000_000, ge=0)
+    alerts_per_second: float = Field(default=100, ge=0)
+
+
 class Config(Section):
     name: str | None = None
     store: str = Field(default="sqlite:///streamad.db", repr=False)
     source: SourceSettings | None = None
     sinks: tuple[SinkSettings, ...] = ()
     dead_letters: Endpoint | None = None
+    verdicts: SourceSettings | None = None
+    kafka: dict[str, Any] = Field(default={}, repr=False)
     fields: FieldSettings = FieldSettings()
     model: ModelSettings = ModelSettings()
+    retrain: RetrainSettings = RetrainSettings()
+    retention: RetentionSettings = RetentionSettings()
+
+    def completed(self, endpoint: EndpointT) -> EndpointT:
+        """The endpoint with the `[kafka]` settings under its own, if it is a topic."""
+        if endpoint.scheme != "kafka":
+            return endpoint
+        return endpoint.model_copy(update={"options": _merged(self.kafka, endpoint.options)})
 
 
 class _Environment(BaseSettings, Config):
@@ -88,6 +149,8 @@ def load_config(path: Path | None = None, overrides: Mapping[str, Any] | None = 
     try:
         settings = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
         settings = _merged(settings, EnvSettingsSource(_Environment)())
+    except OSError as error:
+        raise StreamadError(f"cannot read {path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise StreamadError(f"{path} is not valid TOML: {error}") from None
     except SettingsError as error:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamad.detector import Scaling
 from streamad.errors import StreamadError, some
 from streamad.features.fields import FieldEncoding, fit_field
-from streamad.features.scaling import Scaler
+from streamad.features.scaling import Scaler, Usual
 from streamad.records.schema import Columns, Field, Values, read_columns
 from streamad.records.values import Floats
 
@@ -25,6 +25,7 @@ def usable(fields: Sequence[Field]) -> list[Field]:
 class Encoder:
     encodings: Sequence[FieldEncoding]
     scaler: Scaler
+    usual: Usual
 
     @classmethod
     def fit(cls, table: pa.Table, fields: Sequence[Field], scaling: Scaling) -> Self:
@@ -36,7 +37,9 @@ class Encoder:
                 f"no field can be a feature: {some(f'{f.name} ({f.kind})' for f in fields)}; "
                 "give more rows, or set the kinds under [fields.types]"
             )
-        return cls(encodings, Scaler.fit(_features(encodings, values), scaling))
+        features = _features(encodings, values)
+        scaler = Scaler.fit(features, scaling)
+        return cls(encodings, scaler, Usual.fit(features, scaler))
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -47,6 +50,11 @@ class Encoder:
     def owners(self) -> np.typing.NDArray[np.intp]:
         """For each feature, the index of its field."""
         return np.repeat(np.arange(len(self.encodings)), [e.width for e in self.encodings])
+
+    @cached_property
+    def starts(self) -> np.typing.NDArray[np.intp]:
+        """For each field, the index of its first feature."""
+        return np.searchsorted(self.owners, np.arange(len(self.encodings)))
 
     def read(self, table: pa.Table) -> Columns:
         return read_columns(table, self.fields)

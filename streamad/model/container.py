@@ -32,6 +32,7 @@ class Card(msgspec.Struct, frozen=True):
     """Every field of the training data, whether or not it became a feature."""
     stated: dict[str, Any]
     """The `[fields]` settings that it was trained with."""
+    key_check: str
     traffic: int
     reference: int
     anomalies: int

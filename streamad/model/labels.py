@@ -13,6 +13,7 @@ from streamad.model.model import Model
 from streamad.model.training import NO_ROWS, Examples, fit_model
 from streamad.records import values
 from streamad.records.inference import infer_fields
+from streamad.records.privacy import Privacy
 from streamad.records.schema import find_column
 from streamad.records.tables import concatenated
 
@@ -28,11 +29,14 @@ def train_table(
 ) -> Model:
     if not table.num_rows:
         raise StreamadError("there are no records to train on")
+    label = stated.label if label is None else label
     bad = np.zeros(table.num_rows, bool) if label is None else true_labels(table, label)
+    privacy = Privacy(stated)
+    table = privacy.table(table)
     if isinstance(label, str):
         stated = stated.model_copy(update={"label": label})
     fields = infer_fields(table, stated)
-    whole = table if reference is None else concatenated([table, reference])
+    whole = table if reference is None else concatenated([table, privacy.table(reference)])
     ordinary = np.arange(table.num_rows, whole.num_rows)
     examples = Examples(whole, np.flatnonzero(~bad), np.flatnonzero(bad), NO_ROWS, ordinary)
     return fit_model(examples, fields, stated, settings).model

@@ -6,20 +6,23 @@ import math
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from pydantic import SecretStr
 
 from streamad.detector import Detector
 from streamad.errors import StreamadError, some
 from streamad.features.encoder import Encoder
-from streamad.features.scaling import Scaler
+from streamad.features.scaling import Scaler, Usual
 from streamad.model import container
 from streamad.model.calibration import Calibration, Curve
 from streamad.model.container import Card
 from streamad.model.detectors import checked_scores, make_detector
 from streamad.records.batch import Problems
+from streamad.records.privacy import Privacy
 from streamad.records.schema import empty_rows, find_column
 from streamad.records.tables import as_table
 from streamad.records.values import Floats
@@ -43,6 +46,8 @@ class Model:
     encoder: Encoder
     detector: Detector
     calibration: Calibration
+    hash_key: SecretStr | None = None
+    """Needed to score if the model has hashed fields. It is never saved."""
 
     @cached_property
     def id(self) -> str:
@@ -59,7 +64,7 @@ class Model:
 
     def score(self, table: Any) -> Floats:
         """Each row's rarity: 3 means that one in a thousand ordinary rows ranks as high."""
-        table = as_table(table)
+        table = self._privacy.table(as_table(table))
         if table.num_rows:
             self._check_fields(table)
         scores = np.empty(table.num_rows)
@@ -84,6 +89,10 @@ class Model:
         matrix, excess = self.encoder.scaler.apply(features)
         return self.calibration(checked_scores(self.detector, matrix), excess)
 
+    def check_key(self, privacy: Privacy) -> None:
+        if self.card.key_check and self.card.key_check != privacy.key_check:
+            raise StreamadError(f"the model {self.id} was trained with another hash key")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         if self.detector.keeps_rows:
             log.warning("%s holds training rows: %s is refitted on load", path, self.card.detector)
@@ -94,6 +103,7 @@ class Model:
         groups = {
             "detector": self.detector.state(),
             "scaler": self.encoder.scaler._asdict(),
+            "usual": self.encoder.usual._asdict(),
             "detector_curve": detector._asdict(),
             "joint_curve": joint._asdict(),
         }
@@ -102,13 +112,23 @@ class Model:
         )
 
     @classmethod
+    def from_file(cls, path: str | os.PathLike[str], device: str = "auto") -> Self:
+        try:
+            return cls.from_bytes(Path(path).read_bytes(), device)
+        except OSError as error:
+            raise StreamadError(f"cannot read {path}: {error.strerror}") from None
+        except StreamadError as error:
+            raise StreamadError(f"{path}: {error}") from None
+
+    @classmethod
     def from_bytes(cls, data: bytes, device: str = "auto") -> Self:
         header, groups = container.unpack(data)
         card = header.card
         detector = make_detector(card.detector, card.options, card.seed, device)
         try:
             detector.restore(groups["detector"])
-            encoder = Encoder(header.encodings, Scaler(**groups["scaler"]))
+            scaler, usual = Scaler(**groups["scaler"]), Usual(**groups["usual"])
+            encoder = Encoder(header.encodings, scaler, usual)
             curves = Curve(**groups["detector_curve"]), Curve(**groups["joint_curve"])
             model = cls(card, encoder, detector, Calibration(curves[0], header.odds, curves[1]))
             model._try_out()
@@ -118,7 +138,8 @@ class Model:
 
     def _try_out(self) -> None:
         """Score one record, which also compiles or loads all that the first batch will need."""
-        if {array.shape for array in self.encoder.scaler} != {self.encoder.owners.shape}:
+        arrays = *self.encoder.scaler, *self.encoder.usual
+        if {array.shape for array in arrays} != {self.encoder.owners.shape}:
             raise ValueError("the scaler and the fields differ in size")
         self.rarities(self.encode(pa.table({"": pa.nulls(1)})).features)
 
@@ -128,6 +149,12 @@ class Model:
             raise StreamadError(f"the table {self._no_fields}; it has {some(table.column_names)}")
         if absent and table.num_rows > 100:
             log.warning("the table lacks %s, which will count as missing", some(absent))
+
+    @cached_property
+    def _privacy(self) -> Privacy:
+        privacy = Privacy(self.card.field_settings.model_copy(update={"hash_key": self.hash_key}))
+        self.check_key(privacy)
+        return privacy
 
     @cached_property
     def _no_fields(self) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from streamad.model.model import Model
 from streamad.model.reference import ordinary_rows, reference_size
 from streamad.progress import track
 from streamad.records.batch import Indices
+from streamad.records.privacy import Privacy
 from streamad.records.schema import Field, empty_rows, read_columns
 from streamad.records.values import Floats
 
@@ -38,6 +39,7 @@ class Examples:
     traffic: Indices
     anomalies: Indices
     false_alarms: Indices
+    """These may be among the traffic too."""
     reference: Indices
     """Ordinary rows to calibrate on. If there are none, some of the traffic is held out."""
 
@@ -52,11 +54,12 @@ def fit_model(
     examples: Examples, fields: Sequence[Field], stated: FieldSettings, settings: ModelSettings
 ) -> Trained:
     rng = np.random.default_rng(settings.seed)
+    judged_normal = examples.false_alarms
     examples = _with_reference(_readable(examples, fields), settings, rng)
     name, new_detector = _choose_detector(settings, len(examples.anomalies))
     detector = new_detector()
 
-    fitted = np.concatenate([examples.traffic, examples.anomalies, examples.false_alarms])
+    fitted = np.union1d(examples.traffic, np.append(examples.anomalies, examples.false_alarms))
     encoder = Encoder.fit(examples.table.take(fitted), fields, detector.scaling)
     scaled = encoder.scaler.apply(encoder.features(encoder.read(examples.table).values))
     detector.fit(_training_data(scaled, examples))
@@ -71,14 +74,17 @@ def fit_model(
         seed=settings.seed,
         alert_rate=settings.alert_rate,
         fields=list(fields),
-        stated=stated.model_dump(mode="json", exclude_defaults=True),
+        stated=stated.model_dump(mode="json", exclude_defaults=True, exclude={"hash_key"}),
+        key_check=Privacy(stated).key_check,
         traffic=len(examples.traffic),
         reference=len(examples.reference),
         anomalies=len(examples.anomalies),
         false_alarms=len(examples.false_alarms),
     )
     calibration, _ = _calibrate(detector, scaled, reference, settings)
-    return Trained(Model(card, encoder, detector, calibration), held_out)
+    unseen = np.intersect1d(judged_normal, examples.reference)
+    held_out[unseen] = _rarities(detector, calibration, scaled, unseen)
+    return Trained(Model(card, encoder, detector, calibration, stated.hash_key), held_out)
 
 
 def _readable(examples: Examples, fields: Sequence[Field]) -> Examples:
@@ -106,7 +112,11 @@ def _with_reference(
         return examples
     size = reference_size(len(examples.traffic), settings)
     reference, traffic = np.split(rng.permutation(examples.traffic), [size])
-    return replace(examples, traffic=np.sort(traffic), reference=np.sort(reference))
+    # A false alarm that the detector had learned would lower the threshold from the reference.
+    false_alarms = np.setdiff1d(examples.false_alarms, reference)
+    return Examples(
+        examples.table, np.sort(traffic), examples.anomalies, false_alarms, np.sort(reference)
+    )
 
 
 def _choose_detector(settings: ModelSettings, anomalies: int) -> tuple[str, Callable[[], Detector]]:
@@ -136,6 +146,12 @@ def _calibrate(
     return calibration, calibration(scores, excess)
 
 
+def _rarities(
+    detector: Detector, calibration: Calibration, scaled: Scaled, rows: Indices
+) -> Floats:
+    return calibration(checked_scores(detector, scaled.matrix[rows]), scaled.excess[rows])
+
+
 def _cross_validate(
     new_detector: Callable[[], Detector],
     folds: int,
@@ -154,8 +170,7 @@ def _cross_validate(
         detector.fit(data)
         calibration, rarities = _calibrate(detector, scaled, examples.reference, settings)
         likeness.append(rarities)
-        scores = checked_scores(detector, scaled.matrix[rows])
-        held_out[rows] = calibration(scores, scaled.excess[rows])
+        held_out[rows] = _rarities(detector, calibration, scaled, rows)
     return held_out, np.median(likeness or [np.zeros(len(examples.reference))], axis=0)
 
 

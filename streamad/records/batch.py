@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamad.records.tables import row_hashes
+from streamad.records.tables import records_of, row_hashes
 
 Indices: TypeAlias = NDArray[np.int64]
 Problems: TypeAlias = dict[int, str]
@@ -79,7 +79,7 @@ class Batch:
 
     def payload(self, row: int) -> bytes:
         if self.payloads is None:
-            return msgspec.json.encode(self.table.slice(row, 1).to_pylist()[0], enc_hook=str)
+            return msgspec.json.encode(records_of(self.table.slice(row, 1))[0])
         return self.payloads[row]
 
     @cached_property

@@ -1,8 +1,9 @@
 """Arrow tables of records: a flat column for each field, whatever they came from."""
 
+import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -88,7 +89,7 @@ def column_of(items: Sequence[Any]) -> pa.Array:
 
 
 def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
-    """One table of all the rows. A field that comes in several types becomes text."""
+    """One table of all the rows. A field that comes in several types becomes numbers or text."""
     if all(table.schema == tables[0].schema for table in tables):
         return pa.concat_tables(tables)
     kinds: dict[str, set[pa.DataType]] = defaultdict(set)
@@ -96,37 +97,47 @@ def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
         for column in table.schema:
             if column.type != pa.null():
                 kinds[column.name].add(column.type)
-    mixed = {name for name, types in kinds.items() if len(types) > 1}
-    alike = [
-        pa.table({n: values.texts(t[n]) if n in mixed else t[n] for n in t.column_names})
-        for t in tables
-    ]
-    return pa.concat_tables(alike, promote_options="default")
+    for name in (name for name, types in kinds.items() if len(types) > 1):
+        try:
+            tables = [_converted(table, name, _exact_floats) for table in tables]
+        except ValueError:
+            tables = [_converted(table, name, values.texts) for table in tables]
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def _converted(table: pa.Table, name: str, convert: Callable[[values.Column], Any]) -> pa.Table:
+    index = table.schema.get_field_index(name)
+    return table if index < 0 else table.set_column(index, name, convert(table[index]))
+
+
+def _exact_floats(column: values.Column) -> values.Column:
+    if column.type == pa.bool_() or not (values.is_numeric(column) or column.type == pa.null()):
+        raise ValueError("not numbers")
+    return column.cast(pa.float64())  # raises if a whole number would change
 
 
 def records_of(table: pa.Table) -> list[dict[str, Any]]:
     """The rows as values that JSON can hold, without their missing fields."""
-    rows = msgspec.to_builtins(table.to_pylist(), enc_hook=str)
-    return [{name: _finite(value) for name, value in row.items() if _known(value)} for row in rows]
+    rows = (zip(row, map(json_value, row.values()), strict=True) for row in table.to_pylist())
+    return [{name: value for name, value in row if value is not None} for row in rows]
 
 
-def _known(value: Any) -> bool:
-    return value is not None and value == value
-
-
-def _finite(value: Any) -> Any:
-    return str(value) if value in (np.inf, -np.inf) else value
+def json_value(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return msgspec.to_builtins(value, enc_hook=str)
 
 
 def row_hashes(table: pa.Table) -> NDArray[np.uint32]:
-    """A hash of each row's values, whatever the order of the columns."""
+    """A hash of each row's values, whatever the columns' order and the missing ones."""
     total = np.zeros(table.num_rows, np.uint64)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if values.is_numeric(column):
             bits = values.numbers(column).values.view(np.uint64)
         else:
             bits = text_hashes(values.texts(column))
-        _mix_into(total, bits, np.uint64(zlib.crc32(name.encode())))
+        absent = np.asarray(column.is_null(nan_is_null=True))
+        _mix_into(total, bits, absent, np.uint64(zlib.crc32(name.encode())))
     return (total >> np.uint64(32)).astype(np.uint32)
 
 
@@ -150,7 +161,11 @@ def _fnv1a(data: NDArray[np.uint8], bounds: NDArray[np.int32]) -> NDArray[np.uin
 
 
 @numba.njit(cache=True, nogil=True)
-def _mix_into(total: NDArray[np.uint64], bits: NDArray[np.uint64], salt: np.uint64) -> None:
+def _mix_into(
+    total: NDArray[np.uint64], bits: NDArray[np.uint64], absent: NDArray[np.bool_], salt: np.uint64
+) -> None:
     for row in range(len(total)):
+        if absent[row]:
+            continue
         value = (bits[row] ^ (bits[row] >> np.uint64(32)) ^ salt) * np.uint64(0x9E3779B97F4A7C15)
         total[row] += (value ^ (value >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -1,0 +1,122 @@
+"""Scores batches of records and words the results. Every interface that gives results uses it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamad.config import Config
+from streamad.errors import StreamadError
+from streamad.model.explanation import Reason, explain
+from streamad.model.field_watch import FieldWatch
+from streamad.model.model import Model
+from streamad.records import values
+from streamad.records.batch import Batch, Indices
+from streamad.records.privacy import Privacy, hides
+from streamad.records.schema import find_column
+from streamad.records.values import Floats
+
+EXPLAINED = 16  # of a batch's alerts, the worst first, and one more for each hundred records
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Result(msgspec.Struct, gc=False):
+    id: str
+    score: float
+    alert: bool
+    model: str
+    why: Sequence[Reason] = ()
+
+
+def record_ids(batch: Batch, id_field: str | None) -> pa.StringArray:
+    """The configured field's values, and the key of each record that has none."""
+    column = find_column(batch.table, id_field) if id_field else None
+    if column is None:
+        return batch.keys
+    ids = values.texts(column)
+    return pc.coalesce(ids, batch.keys) if ids.null_count else ids
+
+
+@dataclass(frozen=True)
+class Scored:
+    batch: Batch
+    model: Model
+    features: Floats
+    scores: Floats
+    threshold: float
+    id_field: str | None
+
+    @cached_property
+    def alerts(self) -> Indices:
+        return np.flatnonzero(self.scores >= self.threshold)
+
+    @cached_property
+    def alert_batch(self) -> Batch:
+        return self.batch.take(self.alerts)
+
+    @cached_property
+    def alert_results(self) -> list[Result]:
+        if not len(self.alerts):
+            return []
+        scores = self.scores[self.alerts]
+        results = self._results(self.alert_batch, scores, alert=True)
+        worst = np.argsort(-scores, kind="stable")[: EXPLAINED + len(self.batch) // 100]
+        reasons = explain(self.model, self.alert_batch.table.take(worst))
+        for index, why in zip(worst.tolist(), reasons, strict=True):
+            results[index].why = why
+        return results
+
+    @cached_property
+    def results(self) -> list[Result]:
+        results = self._results(self.batch, self.scores, alert=False)
+        for row, result in zip(self.alerts.tolist(), self.alert_results, strict=True):
+            results[row] = result
+        return results
+
+    def messages(self, only_alerts: bool) -> list[bytes]:
+        return list(map(_encode, self.alert_results if only_alerts else self.results))
+
+    def _results(self, batch: Batch, scores: Floats, alert: bool) -> list[Result]:
+        ids = record_ids(batch, self.id_field).to_numpy(zero_copy_only=False).tolist()
+        rounded = np.round(scores, 6).tolist()
+        return list(map(Result, ids, rounded, repeat(alert), repeat(self.model.id)))
+
+
+class Scorer:
+    """A model, with the settings that it runs under."""
+
+    def __init__(self, model: Model, config: Config) -> None:
+        self.model = model
+        self.fields = model.card.field_settings.updated(config.fields)
+        self.privacy = Privacy(self.fields)
+        self.watch = FieldWatch(model, self.fields.id)
+        stated = "alert_rate" in config.model.model_fields_set
+        self.alert_rate = config.model.alert_rate if stated else model.card.alert_rate
+        self._check_privacy()
+
+    def score(self, batch: Batch) -> Scored:
+        batch = self.privacy.batch(batch)
+        features, problems = self.model.encode(batch.table)
+        if problems:
+            batch, features = batch.reject(problems), np.delete(features, list(problems), axis=1)
+        self.watch.see(batch.table, features)
+        scores = self.model.rarities(features)
+        threshold = -math.log10(self.alert_rate)
+        return Scored(batch, self.model, features, scores, threshold, self.fields.id)
+
+    def _check_privacy(self) -> None:
+        self.model.check_key(self.privacy)
+        trained_with = self.model.card.field_settings
+        for field in self.model.encoder.fields:
+            if hides(self.fields, field.name) and not hides(trained_with, field.name):
+                raise StreamadError(
+                    f"the model {self.model.id} learned {field.name!r} in the clear, and the "
+                    "settings now hide it; train a new model, or give the pipeline a new name"
+                )

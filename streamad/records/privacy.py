@@ -1,0 +1,81 @@
+"""Drops or hashes sensitive fields, before anything else sees the records."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from streamad.config import FieldSettings
+from streamad.errors import StreamadError, some
+from streamad.records import values
+from streamad.records.batch import Batch
+from streamad.records.tables import table_of
+
+HASHED = re.compile(r"hash:[0-9a-f]{24}")
+
+
+class Privacy:
+    def __init__(self, settings: FieldSettings) -> None:
+        self._drop = settings.drop
+        self._hash = settings.hash
+        secret = settings.hash_key.get_secret_value() if settings.hash_key else ""
+        if self._hash and not secret:
+            raise StreamadError(
+                f"hashing {some(self._hash)} needs a secret key in STREAMAD_FIELDS__HASH_KEY"
+            )
+        self._keyed = hashlib.blake2b(key=hashlib.sha256(secret.encode()).digest(), digest_size=12)
+
+    def __bool__(self) -> bool:
+        return bool(self._drop or self._hash)
+
+    @property
+    def key_check(self) -> str:
+        """Tells one key from another, without giving it away."""
+        return self.hashed("key check")[-8:] if self._hash else ""
+
+    def hashes(self, field: str) -> bool:
+        return _covers(self._hash, field)
+
+    def hashed(self, text: str) -> str:
+        if HASHED.fullmatch(text):  # a stored record, read again
+            return text
+        digest = self._keyed.copy()
+        digest.update(text.encode())
+        return f"hash:{digest.hexdigest()}"
+
+    def table(self, table: pa.Table) -> pa.Table:
+        if not self:
+            return table
+        columns = {
+            name: self._hashed_column(column) if self.hashes(name) else column
+            for name, column in zip(table.column_names, table.columns, strict=True)
+            if not _covers(self._drop, name)
+        }
+        return table_of(columns, table.num_rows)
+
+    def batch(self, batch: Batch) -> Batch:
+        """The batch without its original bytes, since unreadable ones cannot be cleaned."""
+        if not self:
+            return batch
+        letters = [
+            replace(letter, payload=letter.payload and b"(withheld)")
+            for letter in batch.dead_letters
+        ]
+        return replace(batch, table=self.table(batch.table), payloads=None, dead_letters=letters)
+
+    def _hashed_column(self, column: values.Column) -> pa.StringArray:
+        coded = values.texts(column).dictionary_encode()
+        hashes = pa.array(map(self.hashed, coded.dictionary.to_pylist()), pa.string())
+        return hashes.take(coded.indices)
+
+
+def hides(settings: FieldSettings, field: str) -> bool:
+    return _covers((*settings.drop, *settings.hash), field)
+
+
+def _covers(names: Sequence[str], field: str) -> bool:
+    """Whether the field is one of the names, a repeat of one, or nested in one."""
+    dotted = f"{field.strip().casefold()}."
+    return any(dotted.startswith(f"{name.strip().casefold()}.") for name in names)
