@@ -1,0 +1,52 @@
+"""DevNet, and the same network as a plain classifier (the FEAWAD paper's "FCN").
+
+Pang, Shen and van den Hengel, "Deep Anomaly Detection with Deviation Networks", KDD 2019.
+"""
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+
+from streamad_detectors.neural.base import NeuralDetector, Tensors
+from streamad_detectors.neural.layers import deviation_loss, scorer
+from streamad_detectors.neural.training import Schedule, balanced_batches, minimise
+
+REFERENCE_DRAWS = 5000
+MARGIN = 5.0
+
+
+class DevNetOptions(Schedule):
+    weight_penalty: NonNegativeFloat = 0.01
+    """L2, on the hidden layer's weights."""
+
+
+class DevNet(NeuralDetector[DevNetOptions, nn.Sequential]):
+    Options = DevNetOptions
+    min_anomalies = 5
+    scaling = "unit"
+
+    def build(self, width: int) -> nn.Sequential:
+        return scorer(width, 20)
+
+    def learn(self, data: Tensors) -> None:
+        options = self.options
+        batches = balanced_batches(data, options.batch_size)
+        optimiser = torch.optim.RMSprop(self.network.parameters(), options.learning_rate, alpha=0.9)
+        description = f"Training {type(self).__name__}"
+        minimise(self.loss, batches, optimiser, options.steps, description, max_gradient=1.0)
+
+    def loss(self, rows: Tensor, is_anomaly: Tensor, weights: Tensor) -> Tensor:
+        penalty = self.network.get_parameter("0.weight").square().sum()
+        losses = self.row_losses(self.network(rows), is_anomaly)
+        return weights @ losses + self.options.weight_penalty * penalty
+
+    def row_losses(self, scores: Tensor, is_anomaly: Tensor) -> Tensor:
+        reference = torch.randn(REFERENCE_DRAWS, device=scores.device)
+        return deviation_loss((scores - reference.mean()) / reference.std(), is_anomaly, MARGIN)
+
+
+class FCN(DevNet):
+    def row_losses(self, scores: Tensor, is_anomaly: Tensor) -> Tensor:
+        return nn.functional.binary_cross_entropy_with_logits(
+            scores, is_anomaly.float(), reduction="none"
+        )

@@ -1,0 +1,99 @@
+"""All of a neural detector but its network and its loss."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from streamad import Detector, DetectorOptions, Matrix, Scores, State, StreamadError, TrainingData
+
+OptionsT = TypeVar("OptionsT", bound=DetectorOptions)
+NetworkT = TypeVar("NetworkT", bound=nn.Module)
+
+TRAINING_LIMIT = 1e4
+"""Training is in single precision, where one wilder value could overflow and spoil every weight."""
+
+
+class Tensors(NamedTuple):
+    """`TrainingData` on the detector's device."""
+
+    traffic: Tensor
+    anomalies: Tensor
+    false_alarms: Tensor
+
+
+class NeuralDetector(Detector[OptionsT], Generic[OptionsT, NetworkT]):
+    """A detector whose score is the output of a torch module."""
+
+    folds = 2
+    rows_per_pass = 1024
+    network: NetworkT
+
+    @abstractmethod
+    def build(self, width: int) -> NetworkT:
+        """An untrained network that maps rows of this width to one score each."""
+
+    @abstractmethod
+    def learn(self, data: Tensors) -> None:
+        """Train `self.network`."""
+
+    def fit(self, data: TrainingData) -> None:
+        device = choose_device(self.device)
+        matrices = (data.traffic, data.anomalies, data.false_alarms)
+        limited = (rows.clip(-TRAINING_LIMIT, TRAINING_LIMIT) for rows in matrices)
+        self.width = data.traffic.shape[1]
+        with seeded(self.seed), torch.enable_grad():
+            self.network = self.build(self.width).to(device)
+            self.learn(Tensors(*(torch.from_numpy(rows).to(device) for rows in limited)))
+        self._freeze()
+
+    def _freeze(self) -> None:
+        # In double precision no float32 input overflows, and the rounding that varies with the
+        # size of a batch is far too small to move a score.
+        self.network.zero_grad()
+        self.network.eval().double()
+
+    @torch.inference_mode()
+    def score(self, rows: Matrix) -> Scores:
+        device = next(self.network.parameters()).device
+        scores = np.empty(len(rows))
+        for start in range(0, len(rows), self.rows_per_pass):
+            part = slice(start, start + self.rows_per_pass)
+            inputs = torch.from_numpy(rows[part].astype(np.float64)).to(device)
+            scores[part] = self.network(inputs).cpu().numpy()
+        return scores
+
+    def state(self) -> State:
+        weights = self.network.state_dict()
+        arrays = {name: tensor.float().cpu().numpy() for name, tensor in weights.items()}
+        return arrays | {"width": np.array([self.width])}
+
+    def restore(self, state: State) -> None:
+        self.width = state["width"].item()
+        with seeded(self.seed):
+            self.network = self.build(self.width).to(choose_device(self.device))
+        self.network.load_state_dict(
+            {name: torch.tensor(array) for name, array in state.items() if name != "width"}
+        )
+        self._freeze()
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, RuntimeError) as error:
+        raise StreamadError(f"torch cannot use the device {name!r}; try 'auto' or 'cpu'") from error
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Draw from this seed for a while, then give the caller's random state back."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield

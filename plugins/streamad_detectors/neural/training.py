@@ -1,0 +1,88 @@
+"""The training loop, and the ways to feed it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from streamad import DetectorOptions, track
+from streamad_detectors.neural.base import Tensors
+
+Batch = tuple[Tensor, ...]
+
+
+class Schedule(DetectorOptions):
+    """How long and how fast a network trains. Each detector has its own defaults."""
+
+    steps: PositiveInt = 1000
+    batch_size: PositiveInt = 512
+    learning_rate: PositiveFloat = 1e-3
+
+
+def minimise(
+    loss: Callable[..., Tensor],
+    batches: Iterator[Batch],
+    optimiser: torch.optim.Optimizer,
+    steps: int,
+    description: str,
+    max_gradient: float | None = None,
+) -> None:
+    """Take so many steps down the gradient of `loss(*batch)`."""
+    # Adam's averages for a silent unit decay into denormal numbers, on which CPUs are slow.
+    torch.set_flush_denormal(True)
+    try:
+        for _ in track(range(steps), description):
+            optimiser.zero_grad()
+            loss(*next(batches)).backward()
+            if max_gradient:
+                nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], max_gradient)
+            optimiser.step()
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def adam(parameters: Iterable[Tensor], learning_rate: float, **more: Any) -> torch.optim.Adam:
+    return torch.optim.Adam(parameters, lr=learning_rate, fused=True, **more)
+
+
+def draw(rows: Tensor, count: int) -> Tensor:
+    """A random sample. Too few rows come once each: repeats would cost more and add only noise."""
+    if len(rows) <= count:
+        return rows
+    return rows.index_select(0, torch.randint(len(rows), (count,), device=rows.device))
+
+
+def unlabelled_batches(rows: Tensor, size: int) -> Iterator[Batch]:
+    while True:
+        yield (draw(rows, size),)
+
+
+def balanced_batches(data: Tensors, size: int) -> Iterator[Batch]:
+    """Rows, whether each is an anomaly, and weights that give each class half of a total of 1."""
+    half = max(size // 2, 1)
+    while True:
+        # False alarms have their own places, or a large sample of traffic would drown them.
+        ordinary = torch.cat([draw(data.traffic, half), draw(data.false_alarms, half // 8 + 1)])
+        rows, is_anomaly = labelled(ordinary, draw(data.anomalies, half))
+        class_size = torch.where(is_anomaly, len(rows) - len(ordinary), len(ordinary))
+        yield rows, is_anomaly, 0.5 / class_size
+
+
+def shuffled_batches(data: Tensors, size: int) -> Iterator[Batch]:
+    """Rows and whether each is an anomaly, in their natural proportions, epoch after epoch."""
+    rows, is_anomaly = labelled(torch.cat([data.traffic, data.false_alarms]), data.anomalies)
+    while True:
+        order = torch.randperm(len(rows), device=rows.device)
+        for chosen in order.tensor_split(steps_per_epoch(data, size)):
+            yield rows[chosen], is_anomaly[chosen]
+
+
+def steps_per_epoch(data: Tensors, size: int) -> int:
+    return -(-sum(map(len, data)) // size)
+
+
+def labelled(ordinary: Tensor, anomalies: Tensor) -> tuple[Tensor, Tensor]:
+    rows = torch.cat([ordinary, anomalies])
+    return rows, torch.arange(len(rows), device=rows.device) >= len(ordinary)
