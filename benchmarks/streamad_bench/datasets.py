@@ -1,0 +1,46 @@
+"""Finds the datasets, and makes those that are missing from their public originals."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamad.errors import StreamadError, nearest
+from streamad_bench.catalogue import RECIPES
+from streamad_bench.downloads import write_whole
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    path: Path
+    sha256: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Dataset":
+        with path.open("rb") as file:
+            return cls(path.stem, path, hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def locate(file: str, data_dir: Path | None) -> Path:
+    """A file such as "paper/cardio.parquet": in `data_dir`, or in the cache, made if need be."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamad"
+    folders = [data_dir, cache] if data_dir else [cache]
+    for folder in folders:
+        if (folder / file).exists():
+            return folder / file
+    originals, convert = RECIPES[file]
+    upstream = [folder / "upstream" for folder in folders]
+    write_whole(cache / file, convert(*(original.read(upstream) for original in originals)))
+    return cache / file
+
+
+def collection(folder: str, chosen: Sequence[str] | None, data_dir: Path | None) -> list[Dataset]:
+    """The chosen datasets of "paper" or "adbench", or all of them."""
+    files = {Path(file).stem: file for file in RECIPES if file.startswith(f"{folder}/")}
+    for name in chosen or ():
+        if name not in files:
+            hint = nearest(name, files) or f"; it has {', '.join(files)}"
+            raise StreamadError(f"{folder} has no dataset {name!r}{hint}")
+    return [Dataset.at(locate(files[name], data_dir)) for name in dict.fromkeys(chosen or files)]
