@@ -192,6 +192,6 @@ def explained(model: type[BaseModel], what: str = "setting") -> Iterator[None]:
 def _keys_under(model: type[BaseModel], path: list[str | int]) -> list[str]:
     for step in path:
         if field := model.model_fields.get(str(step)):
-            types = (field.annotation, *get_args(field.annotation))
+            types: tuple[Any, ...] = (field.annotation, *get_args(field.annotation))
             model = next((t for t in types if t and hasattr(t, "model_fields")), model)
     return list(model.model_fields)

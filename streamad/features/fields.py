@@ -134,4 +134,4 @@ def _fit_category(field: Field, values: pa.StringArray) -> Category | None:
         return None
     flags = kept if closed else np.count_nonzero(counts[:kept] >= FLAG_SHARE * len(values))
     known = tally["value"][:kept].to_pylist()
-    return Category(field, known, counts[:kept].tolist(), int(min(flags, MOST_FLAGS)), bool(closed))
+    return Category(field, known, counts[:kept].tolist(), min(int(flags), MOST_FLAGS), bool(closed))

@@ -13,13 +13,13 @@ from streamad.records.values import Floats
 LIMIT = 1e150  # infinities count as this, so that differences and squares stay finite
 FLOAT32_LIMIT = 1e18  # likewise for a detector that takes numbers as they are
 WILD = 10  # widths of the bulk of a feature, past which a value does not stretch its scale
-FAR = 4  # widths of the training range, past which a value is out of range
+FAR = 1  # widths of the training range, beyond it, at which a value is fully out of range
 
 
 class Scaled(NamedTuple):
     matrix: Matrix
     excess: Floats
-    """0 for a row within range, else 1 or more: how many times too far its worst feature is."""
+    """How far out of range each row's worst feature is: 0 within it, and 1 or more when far."""
 
 
 class Scaler(NamedTuple):
@@ -76,8 +76,9 @@ class Usual(NamedTuple):
 
     def deviations(self, features: Floats) -> Floats:
         """Standard deviations from the centre; 0 for a missing value."""
-        moved = features.clip(-LIMIT, LIMIT) - self.centre[:, None]
-        return np.nan_to_num(moved / self.spread[:, None], copy=False)
+        moved: Floats = (features.clip(-LIMIT, LIMIT) - self.centre[:, None]) / self.spread[:, None]
+        moved[np.isnan(moved)] = 0
+        return moved
 
 
 def _describe(values: Floats) -> tuple[float, ...]:
@@ -152,4 +153,4 @@ def _excess(value: float, least: float, most: float) -> float:
     if least == most:  # a constant: any change counts, except one of rounding
         return 1 + beyond / max(abs(least), 1) if beyond > 1e-7 * abs(least) else 0
     ratio = beyond / (FAR * (most - least))
-    return min(ratio, LIMIT) if ratio >= 1 else 0
+    return min(ratio, LIMIT) if ratio >= 1 else ratio**2

@@ -69,7 +69,7 @@ class Calibration(NamedTuple):
     @classmethod
     def fit(cls, scores: Scores, excess: Floats, *, out_of_range: bool) -> Self:
         detector = Curve.fit(scores)
-        odds = (len(excess) + 1) / (np.count_nonzero(excess) + 1) if out_of_range else 0
+        odds = (len(excess) + 1) / (excess.clip(max=1).sum() + 1) if out_of_range else 0
         return cls(detector, float(odds), Curve.fit(_joined(detector(scores), excess * odds)))
 
     def __call__(self, scores: Scores, excess: Floats) -> Floats:

@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import numpy as np
@@ -100,12 +101,19 @@ def _digest(document: bytes, arrays: State) -> str:
     return digest.hexdigest()
 
 
-def write(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replace the file in one step, so that a crash leaves the old model or the new one."""
-    partial = Path(f"{path}.{os.getpid()}.partial")
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the path's place in one step, so that a failure leaves what was there."""
+    in_place = path.exists() and not path.is_file()  # such as /dev/stdout
+    target = path if in_place else path.resolve()
+    partial = target if in_place else target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(data)
-        partial.replace(path)
+        with partial.open("wb") as file:
+            yield file
+        if not in_place:
+            partial.replace(target)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise StreamadError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if not in_place:
+            partial.unlink(missing_ok=True)

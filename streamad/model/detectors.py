@@ -15,6 +15,10 @@ UNSUPERVISED = "iforest"
 """Stands in for a detector that has too few labels."""
 
 
+class BadScoresError(StreamadError):
+    """A detector has broken its contract."""
+
+
 def make_detector(name: str, options: Mapping[str, Any], seed: int, device: str) -> Detector:
     family, _, algorithm = name.partition(":")
     kind: type[Detector] = registry().find("detector", family)
@@ -30,5 +34,5 @@ def checked_scores(detector: Detector, rows: Matrix) -> Floats:
     scores = np.asarray(detector.score(rows), np.float64)
     if scores.shape != (len(rows),) or not np.isfinite(scores).all():
         name = type(detector).__name__
-        raise StreamadError(f"the detector {name} did not give one finite score for each row")
+        raise BadScoresError(f"the detector {name} did not give one finite score for each row")
     return scores

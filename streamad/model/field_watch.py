@@ -62,7 +62,7 @@ class FieldWatch:
         for name in table.schema.names:
             if name.strip().casefold() in self._known or len(self._sightings) >= MOST_NEW:
                 continue
-            self._sightings[name] += np.count_nonzero(~np.asarray(table[name].is_null(True)))
+            self._sightings[name] += int(np.sum(~np.asarray(table[name].is_null(nan_is_null=True))))
             if self._sightings[name] >= LASTING:
                 log.warning("the field %r is new; it is not used until a retrain", name)
                 self._known.add(name.strip().casefold())

@@ -96,7 +96,8 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         if self.detector.keeps_rows:
             log.warning("%s holds training rows: %s is refitted on load", path, self.card.detector)
-        container.write(path, self.to_bytes())
+        with container.replacing(Path(path)) as file:
+            file.write(self.to_bytes())
 
     def to_bytes(self) -> bytes:
         detector, odds, joint = self.calibration

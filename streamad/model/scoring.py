@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from streamad.config import Config
 from streamad.errors import StreamadError
+from streamad.model.container import Card
 from streamad.model.explanation import Reason, explain
 from streamad.model.field_watch import FieldWatch
 from streamad.model.model import Model
@@ -35,6 +36,12 @@ class Result(msgspec.Struct, gc=False):
     why: Sequence[Reason] = ()
 
 
+def alert_rate(config: Config, card: Card | None) -> float:
+    """The configured rate, or else the one that the model was trained with."""
+    stated = "alert_rate" in config.model.model_fields_set
+    return card.alert_rate if card and not stated else config.model.alert_rate
+
+
 def record_ids(batch: Batch, id_field: str | None) -> pa.StringArray:
     """The configured field's values, and the key of each record that has none."""
     column = find_column(batch.table, id_field) if id_field else None
@@ -50,12 +57,12 @@ class Scored:
     model: Model
     features: Floats
     scores: Floats
-    threshold: float
+    alert_rate: float
     id_field: str | None
 
     @cached_property
     def alerts(self) -> Indices:
-        return np.flatnonzero(self.scores >= self.threshold)
+        return np.flatnonzero(self.scores >= -math.log10(self.alert_rate))
 
     @cached_property
     def alert_batch(self) -> Batch:
@@ -97,8 +104,7 @@ class Scorer:
         self.fields = model.card.field_settings.updated(config.fields)
         self.privacy = Privacy(self.fields)
         self.watch = FieldWatch(model, self.fields.id)
-        stated = "alert_rate" in config.model.model_fields_set
-        self.alert_rate = config.model.alert_rate if stated else model.card.alert_rate
+        self.alert_rate = alert_rate(config, model.card)
         self._check_privacy()
 
     def score(self, batch: Batch) -> Scored:
@@ -108,8 +114,7 @@ class Scorer:
             batch, features = batch.reject(problems), np.delete(features, list(problems), axis=1)
         self.watch.see(batch.table, features)
         scores = self.model.rarities(features)
-        threshold = -math.log10(self.alert_rate)
-        return Scored(batch, self.model, features, scores, threshold, self.fields.id)
+        return Scored(batch, self.model, features, scores, self.alert_rate, self.fields.id)
 
     def _check_privacy(self) -> None:
         self.model.check_key(self.privacy)

@@ -1,0 +1,42 @@
+"""The `streamad` program. Commands import what they need when they run, so that help is quick."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from streamad.cli import learning, models, scoring
+from streamad.cli.output import log_to_stderr, printable
+from streamad.errors import StreamadError
+from streamad.plugins import registry
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Streaming anomaly detection for fraud and network-security teams.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # they would print local variables, records among them
+        rich_markup_mode=None,
+    )
+    for commands in (scoring.app, learning.app):
+        app.add_typer(commands)
+    app.add_typer(models.app, name="models")
+    for hook in registry().implementations("streamad_commands"):
+        try:
+            hook.function(*([app] if hook.argnames else []))
+        except Exception as error:
+            registry().report(hook.plugin_name, f"failed to add its commands: {error!r}")
+    return app
+
+
+def main() -> None:
+    log_to_stderr()
+    try:
+        make_app()()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except (StreamadError, OSError) as error:
+        sys.exit(f"error: {printable(str(error))}")

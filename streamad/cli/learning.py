@@ -1,0 +1,128 @@
+"""The commands that teach a pipeline, and that make it forget."""
+
+import logging
+import time
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from streamad.cli.options import ConfigFile, PipelineName, open_pipeline, user
+from streamad.cli.output import moment, print_table, printable
+from streamad.errors import StreamadError
+
+log = logging.getLogger(__name__)
+app = typer.Typer()
+storms_app = typer.Typer(help="Alert storms, whose traffic is held apart.", no_args_is_help=True)
+app.add_typer(storms_app, name="storms")
+
+
+@app.command()
+def label(
+    record_id: Annotated[str | None, Argument(metavar="[ID]", help="A result's id.")] = None,
+    anomaly: Annotated[bool | None, Option("--anomaly/--normal", help="The verdict.")] = None,
+    verdicts: Annotated[
+        str | None, Option("--from", help="A file with the columns id and label.")
+    ] = None,
+    records: Annotated[
+        str | None,
+        Option(
+            help="A file or topic in which to find the ids. Alone: records to judge, all of them."
+        ),
+    ] = None,
+    note: Annotated[str, Option(help="A remark to keep with the verdict.")] = "",
+    who: Annotated[str | None, Option(help="By default, your user name.")] = None,
+    unmatched: Annotated[
+        bool, Option("--unmatched", help="List verdicts without a record.")
+    ] = False,
+    config: ConfigFile = None,
+    pipeline: PipelineName = None,
+) -> None:
+    """Give verdicts on records."""
+    from streamad.labelling import Labeller
+
+    if record_id and (anomaly is None or verdicts):
+        raise StreamadError("give an id with --anomaly or --normal, or else --from FILE")
+    if not (record_id or verdicts or records or unmatched):
+        raise StreamadError("give an id, --from FILE or --records FILE")
+    labeller = Labeller(*open_pipeline(config, pipeline, create=not unmatched), who or user())
+    if unmatched:
+        rows = [
+            (row.record_id, moment(row.at), row.who, row.matches) for row in labeller.unmatched()
+        ]
+        print_table(("id", "given (UTC)", "by", "records with that id"), rows)
+        return
+    if record_id:
+        found = [labeller.verdict(record_id, anomaly, note)]
+    else:
+        found = labeller.read(verdicts or records or "", anomaly, whole=not verdicts)
+    for line in labeller.give(found, archive=records if record_id or verdicts else None):
+        typer.echo(printable(line))
+
+
+@app.command()
+def retrain(config: ConfigFile = None, pipeline: PipelineName = None) -> None:
+    """Train a challenger now. If it passes the gate, a running daemon takes it up."""
+    from streamad import progress
+    from streamad.learning import retraining
+
+    opened, settings = open_pipeline(config, pipeline)
+    with progress.shown():
+        while not (decision := retraining.retrain(opened, settings, "on request", time.time())):
+            log.info("waiting for the retrain that is under way")
+            while opened.is_training():
+                time.sleep(0.5)
+    typer.echo(printable(str(decision)))
+
+
+@app.command()
+def purge(field: str, value: str, config: ConfigFile = None, pipeline: PipelineName = None) -> None:
+    """Erase every stored record that has this value in this field, with its verdicts."""
+    from streamad.learning.intake import Intake
+    from streamad.records.privacy import Privacy
+    from streamad.store import erasure
+
+    if not value.strip():
+        raise StreamadError("the value is empty")
+    opened, settings = open_pipeline(config, pipeline)
+    with opened.write() as tx:
+        fields = Intake.of(tx, settings).fields
+        privacy = Privacy(fields)
+        texts = [value, privacy.hashed(value.strip())] if privacy.hashes(field) else [value]
+        erased, live_knows = erasure.purge(tx, field, texts, is_id=field == fields.id)
+    opened.database.erase_log()
+    typer.echo(
+        "erased " + (", ".join(f"{n} {kind}" for kind, n in erased.items() if n) or "nothing")
+    )
+    if live_knows:
+        log.warning("the live model knows that value: run `streamad retrain`, then purge again")
+
+
+@storms_app.command("list")
+def list_storms(config: ConfigFile = None, pipeline: PipelineName = None) -> None:
+    """List the storms, and whether each has joined the traffic sample."""
+    from streamad.store import storms
+
+    with open_pipeline(config, pipeline)[0].read() as tx:
+        rows = [
+            (
+                s.id,
+                moment(s.started),
+                moment(s.ended),
+                s.records,
+                s.alerts,
+                s.accepted or "held apart",
+            )
+            for s in storms.listing(tx, time.time())
+        ]
+    print_table(("storm", "from (UTC)", "to", "records", "alerts", "state"), rows)
+
+
+@storms_app.command()
+def accept(storm: int, config: ConfigFile = None, pipeline: PipelineName = None) -> None:
+    """Say that a storm is a harmless shift, to be learned as normal."""
+    from streamad.store import storms
+
+    with open_pipeline(config, pipeline)[0].write() as tx:
+        storms.accept(tx, storm)
+    typer.echo(f"storm {storm} has joined the traffic sample")

@@ -1,0 +1,37 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import getpass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from streamad.config import Config
+    from streamad.store.pipeline import Pipeline
+
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", "-c", help="Settings, in place of streamad.toml.")
+]
+PipelineName = Annotated[
+    str | None, typer.Option("--pipeline", help="Which pipeline, if the store has several.")
+]
+
+
+def open_pipeline(
+    path: Path | None, name: str | None, create: bool = False
+) -> tuple[Pipeline, Config]:
+    from streamad.config import load_config
+    from streamad.store.pipeline import Pipeline
+
+    config = load_config(path, {"name": name})
+    return Pipeline.open(config, create=create), config
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

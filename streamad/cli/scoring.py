@@ -1,0 +1,122 @@
+"""The commands that train and score."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from streamad.cli.options import ConfigFile, PipelineName, open_pipeline
+from streamad.cli.output import print_table
+from streamad.plugins import KINDS, registry
+
+log = logging.getLogger(__name__)
+app = typer.Typer()
+
+Data = Annotated[str, Argument(help="A CSV, JSON lines or Parquet file, a glob, or - for stdin.")]
+
+
+@app.command()
+def demo() -> None:
+    """Replay real data through the daemon, and show what it finds."""
+    from streamad.cli.demo import run_demo
+
+    run_demo()
+
+
+@app.command()
+def run(
+    config: Annotated[Path | None, Argument(help="Settings, in place of streamad.toml.")] = None,
+    source: Annotated[
+        str | None, Option(help="kafka://HOST:PORT/TOPIC, a path, a glob or -.")
+    ] = None,
+    sink: Annotated[list[str] | None, Option(help="Where results go. By default, stdout.")] = None,
+    model: Annotated[Path | None, Option(help="Start with this model, not a warm-up.")] = None,
+    until_end: Annotated[bool, Option("--until-end", help="Stop at the end of the input.")] = False,
+    restart: Annotated[bool, Option("--restart", help="Begin again from the start.")] = False,
+    pipeline: Annotated[str | None, Option(help="A name for the pipeline.")] = None,
+) -> None:
+    """Score a stream, learning as it goes."""
+    from streamad.config import load_config
+    from streamad.daemon import Daemon
+
+    overrides = {
+        "name": pipeline,
+        "source": {"url": source, "until_end": until_end or None},
+        "sinks": [{"url": url} for url in sink or ()] or None,
+        "model": {"file": model},
+    }
+    Daemon(load_config(config, overrides)).run(restart)
+
+
+@app.command()
+def train(
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    label: Annotated[str | None, Option(help="The column that marks known anomalies.")] = None,
+    ignore: Annotated[list[str] | None, Option(help="A column that is no feature.")] = None,
+    detector: Annotated[str | None, Option(help="See `streamad plugins`.")] = None,
+    seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Fit a model to a file."""
+    from streamad import progress
+    from streamad.config import FieldSettings, load_config
+    from streamad.model.summary import describe_fields
+    from streamad.stream.offline import check_output, train_on
+
+    settings = load_config(
+        config, {"model": {"detector": detector, "seed": seed}, "fields": {"label": label}}
+    )
+    fields = settings.fields.updated(FieldSettings(ignore=tuple(ignore or ())))
+    check_output(output, data)
+    with progress.shown():
+        model = train_on(data, settings.model_copy(update={"fields": fields}))
+    model.save(output)
+    card = model.card
+    log.info("%s", describe_fields(model))
+    log.info(
+        "wrote %s: model %s, %s on %d rows and %d known anomalies",
+        *(output, model.id, card.detector, card.traffic + card.reference, card.anomalies),
+    )
+
+
+@app.command()
+def score(
+    data: Data,
+    model: Annotated[Path, Option(help="A file from `streamad train`.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Score a file with a model, as JSON lines in the order of the input."""
+    from streamad import progress
+    from streamad.config import load_config
+    from streamad.stream.offline import score_to
+
+    with progress.shown():
+        score_to(output, data, load_config(config, {"model": {"file": model}}))
+
+
+@app.command()
+def plugins() -> None:
+    """List the installed detectors, sources, sinks and formats."""
+    offers = registry().offers
+    rows = [
+        (kind, name, offer.plugin, offer.summary)
+        for kind in KINDS
+        for name, offer in sorted(offers[kind].items())
+    ]
+    print_table(("kind", "name", "plugin", "summary"), rows)
+
+
+@app.command()
+def dead_letters(config: ConfigFile = None, pipeline: PipelineName = None) -> None:
+    """Print the records that could not be scored, as JSON lines."""
+    from streamad.records.batch import DeadLetter
+    from streamad.store import journal
+    from streamad.stream.dead_letters import encode_dead_letter
+
+    with open_pipeline(config, pipeline)[0].read() as tx:
+        for row in reversed(journal.latest_dead_letters(tx)):
+            typer.echo(encode_dead_letter(DeadLetter(row.position, row.payload, row.reason)))

@@ -1,0 +1,198 @@
+"""Wires the parts into a running pipeline."""
+
+import hashlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+
+from streamad.background import repeating, stopped_by_signals
+from streamad.config import Config, Endpoint, SinkSettings, SourceSettings
+from streamad.errors import StreamadError
+from streamad.learning.jobs import InlineJob, ProcessJob
+from streamad.learning.learner import Learner
+from streamad.learning.recorder import Recorder
+from streamad.learning.retraining import fit_first
+from streamad.model.detectors import make_detector
+from streamad.model.model import Model
+from streamad.model.scoring import Scored, Scorer
+from streamad.model.summary import describe_fields
+from streamad.records.batch import Batch
+from streamad.records.privacy import Privacy
+from streamad.records.tables import concatenated
+from streamad.store import models, positions
+from streamad.store.pipeline import Pipeline, endpoint_name
+from streamad.store.sample import KEY
+from streamad.stream import warm_up
+from streamad.stream.dead_letters import DeadLetterGuard, dead_letter_messages
+from streamad.stream.delivery import Delivery, Output
+from streamad.stream.endpoints import feeds, make_sink, make_source
+from streamad.stream.interfaces import Source
+from streamad.stream.loop import Observer, run_loop
+from streamad.verdict_feed import VerdictFeed
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 1.0
+TICK_RECORDS = 10_000
+
+
+class Daemon:
+    """`clock`, `observers` and `tick_records` let a benchmark replay the real loop repeatably."""
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        stop: threading.Event | None = None,
+        clock: Callable[[], float] = time.time,
+        observers: Sequence[Observer] = (),
+        tick_records: int = TICK_RECORDS,
+    ) -> None:
+        if config.source is None:
+            raise StreamadError("there is no source; give --source, or [source] in streamad.toml")
+        settings = config.model
+        if settings.file is None or "detector" in settings.model_fields_set:  # fail early
+            make_detector(settings.detector, settings.options, settings.seed, settings.device)
+        self._config = config
+        self._settings = config.source
+        self._stop = stop or threading.Event()
+        self._clock = clock
+        self._observers = observers
+        self._tick_records = tick_records
+        self._guard = DeadLetterGuard(config.source.max_dead_share)
+
+    def run(self, restart: bool = False) -> None:
+        with stopped_by_signals(self._stop), ExitStack() as self._resources:
+            seed = self._config.model.file and Model.from_file(self._config.model.file, "cpu")
+            self.pipeline = Pipeline.open(self._config)
+            self._resources.callback(self.pipeline.database.close)
+            recorder = Recorder(self.pipeline, self._config, self._clock)
+            source, delivery = self._connect(recorder, restart)
+            if seed:
+                self._seed(seed)
+            if self._config.verdicts:
+                self._feed_verdicts(self._config.verdicts)
+            held = [] if self._has_model() else self._warm_up(source)
+            if self._has_model():
+                self._score(source, delivery, recorder, held)
+
+    def _connect(self, recorder: Recorder, restart: bool) -> tuple[Source, Delivery]:
+        with self.pipeline.read() as tx:
+            stored, sink_states = positions.load(tx, "source"), positions.load(tx, "sink")
+        source, outputs = make_source(self._in_group(self._settings, "")), self._outputs()
+        delivery = Delivery(source, outputs, recorder.seal, self._guard, self._stop)
+        source.open(None if restart else stored, on_revoke=delivery.hand_over)
+        self._resources.callback(source.close)
+        if restart:  # before a sink is emptied: a crash in between repeats results, and loses none
+            with self.pipeline.write() as tx:
+                positions.forget(tx, "source")
+        for name, sink, _ in outputs:
+            sink.open(sink_states.get(name), restart)
+            self._resources.callback(sink.close)
+        delivery.checkpoint()  # claims the output files before anything is written to them
+        return source, delivery
+
+    def _outputs(self) -> list[Output]:
+        config = self._config
+        wanted: list[tuple[Endpoint, Callable[[Scored], list[bytes]]]] = [
+            (sink, partial(Scored.messages, only_alerts=sink.only_alerts))
+            for sink in config.sinks or [SinkSettings(url="-")]
+        ]
+        letters = [(config.dead_letters, dead_letter_messages)] if config.dead_letters else []
+        outputs = []
+        for endpoint, messages in (*wanted, *letters):
+            if feeds(endpoint, self._settings):
+                raise StreamadError(f"{endpoint_name(endpoint)} is a sink and also the source")
+            sink = make_sink(config.completed(endpoint))
+            outputs.append(Output(endpoint_name(endpoint), sink, messages))
+        return outputs
+
+    def _in_group(self, settings: SourceSettings, suffix: str) -> SourceSettings:
+        name = self._config.name or hashlib.sha256(self.pipeline.name.encode()).hexdigest()[:12]
+        group = settings.group or f"streamad-{name}{suffix}"
+        return self._config.completed(settings).model_copy(update={"group": group})
+
+    def _seed(self, model: Model) -> None:
+        Scorer(model, self._config)  # refuses a model that does not fit the settings
+        with self.pipeline.write() as tx:
+            if not models.seed(tx, model, self._clock()) and models.live_id(tx) != model.id:
+                log.info("the model file seeded this pipeline before, and has been succeeded")
+
+    def _feed_verdicts(self, settings: SourceSettings) -> None:
+        feed = VerdictFeed(
+            self.pipeline, self._config, self._in_group(settings, "-verdicts"), self._clock
+        )
+        self._resources.enter_context(closing(feed))
+        self._resources.enter_context(repeating("verdicts", feed.step, pause=0))
+
+    def _has_model(self) -> bool:
+        with self.pipeline.read() as tx:
+            return models.live_id(tx) is not None
+
+    def _warm_up(self, source: Source) -> list[Batch]:
+        privacy, guard = (
+            Privacy(self._config.fields),
+            DeadLetterGuard(self._settings.max_dead_share),
+        )
+        held = warm_up.gather(
+            source, guard.count, lambda: self._stop.is_set() or self._has_model(), self._clock
+        )
+        records = sum(map(len, held))
+        if self._stop.is_set() and source.replays and records < warm_up.ENOUGH:
+            return held
+        if not records:
+            for letter in (letter for batch in held for letter in batch.dead_letters):
+                raise StreamadError(
+                    f"no record can be read, as at {letter.position}: {letter.reason}"
+                )
+            log.info("the input is empty")
+            return held
+        clean = [privacy.batch(batch) for batch in held if len(batch)]
+        traffic = concatenated([batch.table.append_column(KEY, batch.keys) for batch in clean])
+        fit = partial(fit_first, self.pipeline, self._config, traffic.slice(0, warm_up.FULL))
+        while not self._has_model():
+            warm_up.while_idling(source, lambda: fit(self._clock()))
+        return held
+
+    def _score(
+        self, source: Source, delivery: Delivery, recorder: Recorder, held: list[Batch]
+    ) -> None:
+        # A finite file outruns any other process, so its retrains are waited for, and repeatable.
+        inline = self._settings.until_end and self._settings.scheme == "file"
+        learner = Learner(
+            self.pipeline, self._config, self._clock, InlineJob if inline else ProcessJob
+        )
+        self._resources.callback(learner.close)
+        log.info("%s", describe_fields(learner.scorer.model))
+        observers = [recorder.see, learner.see, *self._observers]
+
+        def tick() -> None:
+            learner.tick()
+            recorder.refresh()
+
+        if inline:
+            observers.append(_every(self._tick_records, delivery.checkpoint, tick))
+        else:
+            self._resources.enter_context(repeating("learning", tick, TICK_SECONDS))
+        run_loop(source, lambda: learner.scorer, delivery, observers, self._stop, held)
+        recorder.finish()
+        delivery.finish(input_ended=source.finished)
+        learner.scorer.watch.finish()
+        learner.tidy()
+        log.info("%s", self._guard.summary())
+
+
+def _every(records: int, *steps: Callable[[], None]) -> Observer:
+    seen = 0
+
+    def observe(scored: Scored) -> None:
+        nonlocal seen
+        before, seen = seen, seen + len(scored.batch)
+        if seen // records > before // records:
+            for step in steps:
+                step()
+
+    return observe

@@ -1,0 +1,101 @@
+"""Reads verdicts from records: the rows of a file, or the messages of a topic."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from streamad.config import Config, FieldSettings
+from streamad.model.container import Card
+from streamad.model.scoring import record_ids
+from streamad.records import values
+from streamad.records.batch import Batch, Problems
+from streamad.records.privacy import Privacy, hides
+from streamad.records.schema import find_column
+from streamad.records.tables import records_of, table_of
+from streamad.store import models, verdicts
+from streamad.store.pipeline import Transaction
+from streamad.store.verdicts import Verdict
+
+LABELS = dict.fromkeys(("1", "true", "yes", "anomaly", "fraud"), True) | dict.fromkeys(
+    ("0", "false", "no", "normal", "ok"), False
+)
+OWN_COLUMNS = ("id", "label", "who", "note")
+LEAST_FIELDS = 3  # for loose columns to count as a record while there is no model to ask
+
+
+@dataclass(frozen=True)
+class Intake:
+    fields: FieldSettings
+    card: Card | None
+
+    @classmethod
+    def of(cls, tx: Transaction, config: Config) -> "Intake":
+        card = models.live_card(tx)
+        return cls(card.field_settings.updated(config.fields) if card else config.fields, card)
+
+    def stored_id(self, record_id: str) -> str:
+        """The id as results show it, if the id field is a hashed one."""
+        privacy = Privacy(self.fields)
+        return privacy.hashed(record_id) if privacy.hashes(self.fields.id or "") else record_id
+
+    def verdicts(
+        self, batch: Batch, who: str, label: bool | None = None, whole: bool = False
+    ) -> tuple[list[Verdict], Problems]:
+        """`label` stands for a missing one; `whole` says that each row is a whole record."""
+        table, id_field = batch.table, self.fields.id or "id"
+        id_columns = (id_field, f"record.{id_field}") if self.fields.id else ()
+        ids = _texts(table, *(id_columns if whole else ("id", *id_columns)))
+        labels = _texts(table, "label", self.fields.label or "label")
+        whos, notes = _texts(table, "who"), _texts(table, "note")
+        found, problems = [], {}
+        for row, record in enumerate(self._carried(table, whole or not any(ids))):
+            text, record_id = labels[row], ids[row]
+            anomaly = LABELS.get(text.lower()) if text else label
+            if anomaly is None:
+                problems[row] = (
+                    f"the label {text or ''!r} is not anomaly, normal, true, false, 1 or 0"
+                )
+            elif not (record_id or record):
+                problems[row] = "the verdict has neither an id nor a record"
+            else:
+                name = record_id and self.stored_id(record_id)
+                note = "" if hides(self.fields, "note") else notes[row] or ""
+                found.append(Verdict(name, anomaly, whos[row] or who, note, record))
+        return found, problems
+
+    def records(self, batch: Batch, wanted: set[str], at: float) -> list[dict[str, Any]]:
+        """The batch's records that have one of the wanted ids, ready to be stored."""
+        batch = Privacy(self.fields).batch(batch)
+        ids = record_ids(batch, self.fields.id).to_pylist()
+        rows = [row for row, name in enumerate(ids) if name in wanted]
+        found = zip(rows, records_of(batch.table.take(pa.array(rows, pa.int64()))), strict=True)
+        return [verdicts.given_record(ids[row], fields, at) for row, fields in found]
+
+    def _carried(self, table: pa.Table, whole: bool) -> Iterator[Mapping[str, Any] | None]:
+        """Each row's record: what is under `record`, or else its other columns if they are one."""
+        names = table.column_names
+        nested = {n.removeprefix("record."): table[n] for n in names if n.startswith("record.")}
+        own = {*OWN_COLUMNS, (self.fields.label or "").casefold()} - self._known()
+        loose = {name: table[name] for name in names if name.casefold() not in own}
+        columns = nested or loose
+        for record in records_of(Privacy(self.fields).table(table_of(columns, len(table)))):
+            yield record if record and (nested or whole or self._is_whole(list(record))) else None
+
+    def _known(self) -> set[str]:
+        fields = self.card.fields if self.card else ()
+        return {field.name.casefold() for field in fields if field.kind not in ("id", "ignored")}
+
+    def _is_whole(self, names: Sequence[str]) -> bool:
+        """Whether these are a record's fields, and not remarks such as a chargeback's date."""
+        if not (known := self._known()):
+            return len(names) >= LEAST_FIELDS
+        return 2 * len(known.intersection(map(str.casefold, names))) > len(known)
+
+
+def _texts(table: pa.Table, *names: str) -> list[str | None]:
+    """For each row, its text in the first of these columns that has one."""
+    columns = [column for name in names if (column := find_column(table, name)) is not None]
+    texts = [values.texts(column).to_pylist() for column in columns] or [[None] * len(table)]
+    return [next(filter(None, row), None) for row in zip(*texts, strict=True)]

@@ -1,0 +1,116 @@
+"""Keeps a running pipeline on the store's live model, and starts retrains when they are due."""
+
+import logging
+from collections.abc import Callable
+
+from streamad.config import Config
+from streamad.errors import StreamadError, UnavailableError, some
+from streamad.learning import triggers
+from streamad.learning.drift import DriftWatch
+from streamad.learning.jobs import Job, StartJob
+from streamad.model.model import Model
+from streamad.model.scoring import Scored, Scorer
+from streamad.store import erasure, models, sample, storms
+from streamad.store.models import Decision
+from streamad.store.pipeline import Pipeline
+from streamad.store.tables import decisions
+
+log = logging.getLogger(__name__)
+
+HOUSEKEEPING = 60.0  # seconds
+
+
+class Learner:
+    """The scoring thread uses only `scorer` and `see`. `tick` may take long, and runs beside it."""
+
+    def __init__(
+        self, pipeline: Pipeline, config: Config, clock: Callable[[], float], start_job: StartJob
+    ) -> None:
+        self._pipeline = pipeline
+        self._config = config
+        self._clock = clock
+        self._start_job = start_job
+        self._job: tuple[Job, str] | None = None
+        self._unusable: str | None = None
+        self._tidied = clock()
+        with pipeline.read() as tx:
+            self._reported: int = models.history(tx, most=1)[0].id
+            live = models.live_id(tx)
+        assert live
+        self._adopt(live)
+
+    def see(self, scored: Scored) -> None:
+        if self._config.retrain.on_drift:
+            self.drift.see(scored)
+
+    def tick(self) -> None:
+        self.drift.check()
+        if self._job is None and self._config.retrain.automatic:
+            with self._pipeline.read() as tx:
+                trigger = triggers.due(
+                    tx, self._config, self.scorer.model, self._change, self._clock()
+                )
+            if trigger:
+                self.retrain(trigger)
+        if self._job and self._job[0].is_done():
+            self._collect(*self._job)
+        self._follow_store()
+        if self._clock() - self._tidied >= HOUSEKEEPING:
+            self.tidy()
+
+    def retrain(self, trigger: str) -> None:
+        """Start a retrain, unless one is under way here or in another worker."""
+        if self._job is None and not self._pipeline.is_training():
+            log.info("retraining: %s", trigger)
+            self._job = (
+                self._start_job(self._pipeline, self._config, trigger, self._clock()),
+                trigger,
+            )
+
+    def tidy(self) -> None:
+        now = self._tidied = self._clock()
+        with self._pipeline.write() as tx:
+            erasure.expire(tx, self._config.retention, now)
+            sample.compact(tx, storms.held(tx, now), sample.Policy.of(self._config))
+
+    def close(self) -> None:
+        if self._job:
+            self._job[0].cancel()
+
+    @property
+    def _change(self) -> str | None:
+        if new := self._config.retrain.on_drift and self.scorer.watch.new:
+            return f"the new field {some(new)}"
+        return f"drift in {some(self.drift.drifted)}" if self.drift.drifted else None
+
+    def _collect(self, job: Job, trigger: str) -> None:
+        self._job = None
+        if failure := job.failure():
+            with self._pipeline.write() as tx:
+                models.decide(tx, Decision("failed", trigger, failure), self._clock())
+
+    def _follow_store(self) -> None:
+        with self._pipeline.read() as tx:
+            news, live = models.history(tx, decisions.c.id > self._reported), models.live_id(tx)
+        for row in reversed(news):
+            level = logging.WARNING if row.outcome == "failed" else logging.INFO
+            log.log(level, "%s", Decision(row.outcome, row.trigger, row.reason, row.model))
+            self._reported = row.id
+        if live and live not in (self.scorer.model.id, self._unusable):
+            try:
+                self._adopt(live)
+            except UnavailableError:
+                raise
+            except StreamadError as error:
+                self._unusable = live
+                log.warning("model %s stays, since %s", self.scorer.model.id, error)
+
+    def _adopt(self, model_id: str) -> None:
+        with self._pipeline.read() as tx:
+            data = models.data_of(tx, model_id)
+        try:
+            model = Model.from_bytes(data, self._config.model.device)
+        except StreamadError as error:
+            raise StreamadError(f"the stored model {model_id} cannot be loaded: {error}") from None
+        self.scorer, self.drift = Scorer(model, self._config), DriftWatch(model)
+        log.info("scoring with model %s (%s)", model.id, model.card.detector)

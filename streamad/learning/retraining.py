@@ -1,0 +1,112 @@
+"""One retrain, from the store's contents to a stored decision."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from streamad.config import Config
+from streamad.errors import StreamadError
+from streamad.learning import gate
+from streamad.learning.lessons import Challenger, learn
+from streamad.model.detectors import BadScoresError
+from streamad.model.model import Model
+from streamad.store import models, sample, storms, verdicts
+from streamad.store.models import Decision
+from streamad.store.pipeline import Pipeline, Row, Transaction
+
+RECENT = 10_000  # sampled records that a challenger is tried on
+
+
+@dataclass(frozen=True)
+class Material:
+    """How much there is to learn from. Each attempt stores this, to tell later what is new."""
+
+    seen: int = 0
+    until: float = 0
+    verdicts: int = 0
+    accepted: int = 0
+    """Records in storms that have joined the sample."""
+
+    @classmethod
+    def of(cls, tx: Transaction, now: float) -> Self:
+        known = storms.listing(tx, now)
+        periods = sample.periods(tx, {storm.id for storm in known if not storm.accepted})
+        return cls(
+            sum(period.seen for period in periods),
+            max((period.at for period in periods), default=0),
+            verdicts.applied(tx),
+            sum(storm.records for storm in known if storm.accepted),
+        )
+
+
+def retrain(pipeline: Pipeline, config: Config, trigger: str, now: float) -> Decision | None:
+    """Train a challenger and put it to the gate. None if another process is training."""
+    with pipeline.training_lease() as ours:
+        if not ours:
+            return None
+        with pipeline.read() as tx:
+            material, judged = Material.of(tx, now), verdicts.judged(tx)
+            periods = sample.periods(tx, storms.held(tx, now))
+            traffic, live_id = (
+                sample.read(tx, periods, sample.Policy.of(config)),
+                models.live_id(tx),
+            )
+            if live_id is None or not len(traffic):
+                raise StreamadError(
+                    "there is no traffic to learn from yet; `streamad run` samples it"
+                )
+            data, held_out = models.data_of(tx, live_id), models.describe(tx, live_id).held_out
+        live = gate.Incumbent(Model.from_bytes(data, config.model.device), held_out)
+        challenger, ruling = _contest(live, traffic, judged, config)
+        with pipeline.write() as tx:
+            if challenger:
+                models.add(tx, challenger.model, "stream", now, challenger.held_out)
+            outcome, reason = _outcome(tx, ruling, config, live_id)
+            figures = ruling.figures | {"material": asdict(material)}
+            model_id = challenger.model.id if challenger else None
+            decision = Decision(outcome, trigger, reason, model_id, figures)
+            models.decide(tx, decision, now)
+        return decision
+
+
+def fit_first(pipeline: Pipeline, config: Config, traffic: pa.Table, now: float) -> None:
+    """Give a pipeline its first model, unless another worker is doing so or has done."""
+    with pipeline.training_lease() as ours:
+        with pipeline.read() as tx:
+            if not ours or models.live_id(tx):
+                return
+            material = Material(len(traffic), now, verdicts.applied(tx))
+            judged = verdicts.judged(tx)
+        model, held_out = learn(traffic, judged, config, None)
+        reason = f"fitted to the first {len(traffic):,} records"
+        with pipeline.write() as tx:
+            models.add(tx, model, "stream", now, held_out)
+            figures = {"material": asdict(material)}
+            models.decide(tx, Decision("promoted", "warm-up", reason, model.id, figures), now)
+
+
+def _contest(
+    live: gate.Incumbent, traffic: pa.Table, judged: Sequence[Row], config: Config
+) -> tuple[Challenger | None, gate.Ruling]:
+    try:
+        challenger = learn(traffic, judged, config, live.model.card)
+        recent = traffic.slice(max(len(traffic) - RECENT, 0))
+        return challenger, gate.judge(challenger, live, recent, judged)
+    except BadScoresError as error:
+        return None, gate.Ruling(False, str(error), {})
+
+
+def _outcome(
+    tx: Transaction, ruling: gate.Ruling, config: Config, compared_with: str
+) -> tuple[models.Outcome, str]:
+    if not ruling.passed:
+        return "refused", ruling.reason
+    if models.is_pinned(tx):
+        return "waiting", f"{ruling.reason}; a rollback holds until `streamad models resume`"
+    if config.retrain.promotion == "manual":
+        return "waiting", f"{ruling.reason}; `streamad models promote` approves it"
+    if models.live_id(tx) != compared_with:
+        return "waiting", f"{ruling.reason}; but the live model changed meanwhile"
+    return "promoted", ruling.reason

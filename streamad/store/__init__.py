@@ -1,0 +1,1 @@
+"""One database for all state: models, positions, alerts, verdicts and the traffic sample."""

@@ -1,0 +1,141 @@
+"""A pipeline's models, which of them is live, and the decisions that made it so."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from streamad.errors import StreamadError, nearest
+from streamad.model.container import Card
+from streamad.model.model import Model
+from streamad.store.pipeline import Row, Transaction
+from streamad.store.tables import decisions, models, pipelines
+
+KEPT_LIVE = 20  # of the models that have been live, so that a rollback has somewhere to go
+KEPT_OTHERS = 5
+
+Outcome = Literal["promoted", "waiting", "refused", "failed", "rolled back"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Outcome
+    trigger: str
+    reason: str
+    model: str | None = None
+    figures: Mapping[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        subject = f"model {self.model}" if self.model else "retraining"
+        return f"{subject} {self.outcome} ({self.trigger}): {self.reason}"
+
+
+def live_id(tx: Transaction) -> str | None:
+    model: str | None = tx.value(tx.select(pipelines, pipelines.c.live_model))
+    return model
+
+
+def live_card(tx: Transaction) -> Card | None:
+    model_id = live_id(tx)
+    return msgspec.convert(describe(tx, model_id).card, Card) if model_id else None
+
+
+def is_pinned(tx: Transaction) -> bool:
+    return bool(tx.value(tx.select(pipelines, pipelines.c.pinned)))
+
+
+def pin(tx: Transaction, pinned: bool) -> None:
+    tx.update(pipelines, pinned=pinned)
+
+
+def add(
+    tx: Transaction,
+    model: Model,
+    origin: Literal["file", "stream"],
+    at: float,
+    held_out: Mapping[int, float | None] | None = None,
+) -> None:
+    data = model.to_bytes()
+    if not tx.update(models, models.c.model == model.id, data=data):
+        card, scores = msgspec.to_builtins(model.card), held_out or {}
+        tx.insert(
+            models, model=model.id, at=at, origin=origin, card=card, held_out=scores, data=data
+        )
+
+
+def describe(tx: Transaction, model_id: str) -> Row:
+    """All but the model's bytes."""
+    columns = [column for column in models.c if column.name != "data"]
+    query = tx.select(models, *columns, models.c.data.is_not(None).label("kept"))
+    if row := tx.first(query.where(models.c.model == model_id)):
+        return row
+    known = (row.model for row in tx.rows(tx.select(models, models.c.model)))
+    raise StreamadError(f"this pipeline has no model {model_id!r}{nearest(model_id, known)}")
+
+
+def data_of(tx: Transaction, model_id: str) -> bytes:
+    _check_kept(tx, model_id)
+    data: bytes = tx.value(tx.select(models, models.c.data).where(models.c.model == model_id))
+    return data
+
+
+def decide(tx: Transaction, decision: Decision, at: float) -> None:
+    """Record the decision and carry it out."""
+    tx.insert(decisions, at=at, previous=live_id(tx), **asdict(decision))
+    if decision.model and decision.outcome in ("promoted", "rolled back"):
+        _check_kept(tx, decision.model)
+        tx.update(pipelines, live_model=decision.model)
+
+
+def history(tx: Transaction, *conditions: Any, most: int | None = None) -> Sequence[Row]:
+    """Decisions, the latest first."""
+    query = tx.select(decisions).where(*conditions).order_by(decisions.c.id.desc())
+    return tx.rows(query.limit(most))
+
+
+def seed(tx: Transaction, model: Model, at: float) -> bool:
+    """Make a model file live, unless it has been before: a restart must not undo a promotion."""
+    if history(tx, decisions.c.model == model.id, decisions.c.trigger == "model file", most=1):
+        return False
+    add(tx, model, "file", at)
+    decide(tx, Decision("promoted", "model file", "given by the operator", model.id), at)
+    return True
+
+
+def promote(tx: Transaction, model_id: str | None, who: str, at: float) -> str:
+    """Make a model live, by default the latest that waits, and lift any pin."""
+    if model_id is None:
+        latest = history(tx, decisions.c.outcome.in_(("waiting", "promoted")), most=1)
+        if not latest or latest[0].outcome != "waiting":
+            raise StreamadError("no model is waiting for approval; name one to promote")
+        model_id = latest[0].model
+    decide(tx, Decision("promoted", "operator", f"promoted by {who}", model_id), at)
+    pin(tx, False)
+    return model_id
+
+
+def roll_back(tx: Transaction, who: str, at: float) -> str:
+    """Go back to the model that the live one replaced, and stay there."""
+    replaced = decisions.c.outcome == "promoted", decisions.c.previous != decisions.c.model
+    promotion = history(tx, decisions.c.model == live_id(tx), *replaced, most=1)
+    if not promotion:
+        raise StreamadError("there is no earlier model to go back to")
+    previous: str = promotion[0].previous
+    decide(tx, Decision("rolled back", "operator", f"restored by {who}", previous), at)
+    pin(tx, True)
+    return previous
+
+
+def prune(tx: Transaction) -> None:
+    """Drop the bytes of old models. Their cards and decisions stay."""
+    went_live = decisions.c.outcome.in_(("promoted", "rolled back"))
+    kept = [*history(tx, went_live, most=KEPT_LIVE), *history(tx, ~went_live, most=KEPT_OTHERS)]
+    kept += history(tx, decisions.c.outcome == "waiting", most=1)
+    old = models.c.model.not_in([row.model for row in kept if row.model])
+    tx.update(models, old, models.c.data.is_not(None), data=None, held_out={})
+
+
+def _check_kept(tx: Transaction, model_id: str) -> None:
+    if not describe(tx, model_id).kept:
+        raise StreamadError(f"the model {model_id} is no longer kept, only its history")

@@ -1,0 +1,158 @@
+"""One pipeline's part of the store. Every statement made through it is confined to that part."""
+
+import os
+import re
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from streamad.config import Config, Endpoint
+from streamad.errors import StreamadError, UnavailableError, some
+from streamad.store.database import Database
+from streamad.store.tables import pipelines
+
+LEASE_SECONDS = 15.0
+MOST_PARAMETERS = 5_000
+
+Row = sa.Row[*tuple[Any, ...]]
+
+
+def endpoint_name(endpoint: Endpoint) -> str:
+    """The same for each spelling of a path, and free of any password."""
+    if endpoint.scheme != "file":
+        return re.sub(r"//[^/]*@|\?.*", lambda found: "//" * found[0].startswith("/"), endpoint.url)
+    address = endpoint.address
+    return address if address == "-" else os.path.realpath(Path(address).expanduser())
+
+
+class Transaction:
+    def __init__(self, connection: sa.Connection, pipeline: int) -> None:
+        self._connection = connection
+        self._pipeline = pipeline
+
+    def select(self, table: sa.Table, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
+        """A query to refine and then give to `rows`, `first` or `value`."""
+        return sa.select(*(columns or [table])).select_from(table).where(self._own(table))
+
+    def rows(self, query: sa.Select[*tuple[Any, ...]]) -> Sequence[Row]:
+        return self._connection.execute(query).all()
+
+    def first(self, query: sa.Select[*tuple[Any, ...]]) -> Row | None:
+        return self._connection.execute(query.limit(1)).first()
+
+    def value(self, query: sa.Select[*tuple[Any, ...]]) -> Any:
+        return self._connection.scalar(query.limit(1))
+
+    def rows_among(
+        self, query: sa.Select[*tuple[Any, ...]], column: sa.Column[Any], values: Iterable[Any]
+    ) -> Iterator[Row]:
+        """The query's rows whose column has one of the values, however many those are."""
+        wanted = list(values)
+        for start in range(0, len(wanted), MOST_PARAMETERS):
+            yield from self.rows(query.where(column.in_(wanted[start : start + MOST_PARAMETERS])))
+
+    def insert(self, table: sa.Table, **values: Any) -> int:
+        statement = table.insert().values(pipeline=self._pipeline, **values).returning(table.c.id)
+        return int(self._connection.execute(statement).scalar_one())
+
+    def insert_new(self, table: sa.Table, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Insert the rows whose `key` is not there yet."""
+        new = {row["key"]: row for row in rows}
+        for (key,) in self.rows_among(self.select(table, table.c.key), table.c.key, new):
+            del new[key]
+        if new:
+            statement = table.insert().values(pipeline=self._pipeline)
+            self._connection.execute(statement, list(new.values()))
+
+    def update(self, table: sa.Table, *conditions: Any, **values: Any) -> int:
+        statement = table.update().where(self._own(table), *conditions).values(values)
+        return self._connection.execute(statement).rowcount
+
+    def delete(self, table: sa.Table, *conditions: Any) -> int:
+        return self._connection.execute(
+            table.delete().where(self._own(table), *conditions)
+        ).rowcount
+
+    def _own(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return (table.c.id if table is pipelines else table.c.pipeline) == self._pipeline
+
+
+class Pipeline:
+    def __init__(self, database: Database, name: str) -> None:
+        self.database = database
+        self.name = name
+        with database.transaction(write=True) as connection:
+            if not database.is_sqlite:
+                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('streamad'))")
+            find = sa.select(pipelines.c.id).where(pipelines.c.name == name)
+            add = pipelines.insert().values(name=name).returning(pipelines.c.id)
+            self._id: int = connection.scalar(find) or connection.execute(add).scalar_one()
+
+    @classmethod
+    def open(cls, config: Config, *, create: bool = True) -> Self:
+        """The pipeline that the settings name, or else the only one in the store."""
+        name = config.name or (config.source and endpoint_name(config.source))
+        database = Database(config.store, create=create and bool(name))
+        with database.transaction(write=False) as connection:
+            names = connection.scalars(sa.select(pipelines.c.name)).all()
+        if not name and len(names) == 1:
+            name = names[0]
+        if not name or not (create or name in names):
+            wanted = f"there is no pipeline {name!r}" if name else "name a pipeline with --pipeline"
+            raise StreamadError(f"{wanted}; the store has {some(names, 20) or 'none'}")
+        return cls(database, name)
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        with self.database.transaction(write=False) as connection:
+            yield Transaction(connection, self._id)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """A pipeline's writers take turns, so what one has read stays true until it commits."""
+        with self.database.transaction(write=True) as connection:
+            transaction = Transaction(connection, self._id)
+            if not self.database.is_sqlite:
+                transaction.rows(transaction.select(pipelines, pipelines.c.id).with_for_update())
+            yield transaction
+
+    @contextmanager
+    def training_lease(self) -> Iterator[bool]:
+        """Whether this process may train. One at a time may, and a dead one's turn runs out."""
+        owner, done = uuid.uuid4().hex, threading.Event()
+        if not self._lease(owner, LEASE_SECONDS):
+            yield False
+            return
+        renewer = threading.Thread(target=self._renew, args=(owner, done), daemon=True)
+        renewer.start()
+        try:
+            yield True
+        finally:
+            done.set()
+            renewer.join()
+            self._lease(owner, -LEASE_SECONDS)
+
+    def is_training(self) -> bool:
+        with self.read() as transaction:
+            until = transaction.value(transaction.select(pipelines, pipelines.c.trainer_until))
+        return bool(until and until >= time.time())
+
+    def _renew(self, owner: str, done: threading.Event) -> None:
+        while not done.wait(LEASE_SECONDS / 3):
+            with suppress(UnavailableError):
+                self._lease(owner, LEASE_SECONDS)
+
+    def _lease(self, owner: str, seconds: float) -> bool:
+        now = time.time()
+        free = sa.func.coalesce(pipelines.c.trainer_until, 0) < now
+        with self.write() as transaction:
+            ours = free | (pipelines.c.trainer == owner)
+            return bool(
+                transaction.update(pipelines, ours, trainer=owner, trainer_until=now + seconds)
+            )

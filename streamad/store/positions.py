@@ -1,0 +1,25 @@
+"""Where the source is to go on reading, and how much each sink had written by then."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from streamad.store.pipeline import Transaction
+from streamad.store.tables import positions
+
+Role = Literal["source", "sink", "verdicts"]
+
+
+def load(tx: Transaction, role: Role) -> dict[str, Any]:
+    query = tx.select(positions, positions.c.name, positions.c.state)
+    return {row.name: row.state for row in tx.rows(query.where(positions.c.role == role))}
+
+
+def save(tx: Transaction, role: Role, states: Mapping[str, Any]) -> None:
+    for name, state in states.items():
+        own = (positions.c.role == role) & (positions.c.name == name)
+        if state is not None and not tx.update(positions, own, state=state):
+            tx.insert(positions, role=role, name=name, state=state)
+
+
+def forget(tx: Transaction, role: Role) -> None:
+    tx.delete(positions, positions.c.role == role)

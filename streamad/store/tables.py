@@ -1,0 +1,142 @@
+"""The store's tables. Times are seconds since 1970. A change here needs a migration."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _column(name: str, kind: Any, *args: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, *args, nullable=False)
+
+
+def _owned(name: str, *items: Any) -> sa.Table:
+    """A table whose rows each belong to one pipeline."""
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("id", Serial, primary_key=True),
+        _column("pipeline", sa.Integer, sa.ForeignKey("pipelines.id")),
+        *items,
+        sqlite_autoincrement=True,  # ids order events, so none may be used again
+    )
+
+
+pipelines = sa.Table(
+    "pipelines",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _column("name", sa.Text),
+    sa.Column("live_model", sa.Text),
+    sa.Column("pinned", sa.Boolean, nullable=False, default=False),  # by a rollback
+    sa.Column("trainer", sa.Text),
+    sa.Column("trainer_until", sa.Double),
+    sa.UniqueConstraint("name", name="one_pipeline_a_name"),
+)
+
+positions = _owned(
+    "positions",
+    _column("role", sa.Text),  # "source", "sink" or "verdicts"
+    _column("name", sa.Text),
+    _column("state", sa.JSON),
+    sa.Index("positions_by_name", "pipeline", "role", "name", unique=True),
+)
+
+models = _owned(
+    "models",
+    _column("model", sa.Text),
+    _column("at", sa.Double),
+    _column("origin", sa.Text),  # "file" or "stream"
+    _column("card", sa.JSON),
+    _column("held_out", sa.JSON),  # by the id of each record whose verdict it learned
+    sa.Column("data", sa.LargeBinary),  # null once the model is too old to keep
+    sa.Index("models_by_id", "pipeline", "model", unique=True),
+)
+
+decisions = _owned(
+    "decisions",
+    _column("at", sa.Double),
+    _column("outcome", sa.Text),
+    _column("trigger", sa.Text),
+    _column("reason", sa.Text),
+    sa.Column("model", sa.Text),
+    sa.Column("previous", sa.Text),  # the model that was live
+    _column("figures", sa.JSON),
+    sa.Index("decisions_in_order", "pipeline", "id"),
+)
+
+records = _owned(
+    "records",  # alerts, and any other record that has a verdict
+    _column("key", sa.Text),
+    _column("record_id", sa.Text),
+    _column("at", sa.Double),
+    _column("position", sa.Text),
+    _column("fields", sa.JSON),
+    _column("alert", sa.Boolean),
+    sa.Column("score", sa.Double),
+    sa.Column("model", sa.Text),
+    _column("why", sa.JSON),
+    sa.Column("anomaly", sa.Boolean),  # the verdict in force, if there is one
+    sa.Column("verdict", sa.BigInteger),
+    sa.Index("records_by_key", "pipeline", "key", unique=True),
+    sa.Index("records_by_id", "pipeline", "record_id"),
+    sa.Index("records_by_time", "pipeline", "at"),
+    sa.Index("records_by_verdict", "pipeline", "anomaly", "score"),
+)
+
+verdicts = _owned(
+    "verdicts",
+    _column("record_id", sa.Text),
+    sa.Column("record", sa.BigInteger),
+    _column("matches", sa.Integer),  # how many records had that id
+    sa.Column("anomaly", sa.Boolean),  # null takes an earlier verdict back
+    _column("who", sa.Text),
+    _column("note", sa.Text),
+    _column("at", sa.Double),
+    sa.Column("message", sa.Text),  # its key in a topic, so that a replay changes nothing
+    sa.Index("verdicts_by_record", "pipeline", "record", "record_id"),
+    sa.Index("verdicts_by_message", "pipeline", "message", unique=True),
+)
+
+samples = _owned(
+    "samples",
+    _column("at", sa.Double),
+    _column("seen", sa.BigInteger),
+    _column("rate", sa.Double),  # the chance that each of those records had of being kept
+    _column("size", sa.Integer),
+    sa.Column("storm", sa.BigInteger),
+    _column("data", sa.LargeBinary),
+    sa.Index("samples_by_time", "pipeline", "at"),
+)
+
+storms = _owned(
+    "storms",
+    _column("started", sa.Double),
+    _column("ended", sa.Double),
+    _column("records", sa.BigInteger),
+    _column("alerts", sa.BigInteger),
+    _column("accepted", sa.Boolean),  # by the operator
+)
+
+dead_letters = _owned(
+    "dead_letters",
+    _column("at", sa.Double),
+    _column("key", sa.Text),
+    _column("position", sa.Text),
+    _column("reason", sa.Text),
+    _column("payload", sa.LargeBinary),
+    sa.Index("dead_letters_by_key", "pipeline", "key", unique=True),
+)
+
+activity = _owned(
+    "activity",
+    _column("at", sa.Double),  # the start of a minute
+    _column("records", sa.BigInteger),
+    _column("alerts", sa.BigInteger),
+    _column("unstored", sa.BigInteger),  # alerts past the store's rate
+    _column("dead", sa.BigInteger),
+    sa.Index("activity_by_time", "pipeline", "at", unique=True),
+)

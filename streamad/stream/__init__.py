@@ -1,0 +1,1 @@
+"""The loop that scores a stream, with its sources and sinks."""

@@ -1,0 +1,79 @@
+"""Reports records that cannot be scored, and stops a stream that has little else."""
+
+import base64
+import logging
+import time
+from collections import deque
+
+import msgspec
+
+from streamad.errors import StreamadError
+from streamad.model.scoring import Scored
+from streamad.records.batch import Batch, DeadLetter
+
+log = logging.getLogger(__name__)
+
+WINDOW = 1_000  # the latest records, of which too many may not be dead letters
+LEAST_RECORDS = 200
+LEAST_AT_END = 5
+LOGGED = 10  # dead letters a minute; the rest are only counted
+
+
+def dead_letter_messages(scored: Scored) -> list[bytes]:
+    return list(map(encode_dead_letter, scored.batch.dead_letters))
+
+
+def encode_dead_letter(letter: DeadLetter) -> bytes:
+    """JSON with the exact bytes as `base64`, and a readable start of them as `text`."""
+    return msgspec.json.encode(
+        {
+            "position": letter.position,
+            "reason": letter.reason,
+            "text": letter.payload[:1000].decode(errors="replace"),
+            "base64": base64.b64encode(letter.payload).decode(),
+        }
+    )
+
+
+class DeadLetterGuard:
+    def __init__(self, max_share: float) -> None:
+        self.results = 0
+        self.dead = 0
+        self._max_share = max_share
+        self._window: deque[bool] = deque(maxlen=WINDOW)
+        self._logged: deque[float] = deque([-60.0] * LOGGED, maxlen=LOGGED)
+        self._latest: DeadLetter | None = None
+
+    def see(self, batch: Batch) -> None:
+        for letter in batch.dead_letters[:LOGGED]:
+            if time.monotonic() - self._logged[0] >= 60:
+                self._logged.append(time.monotonic())
+                log.warning("dead letter at %s: %s", letter.position, letter.reason)
+        self.count(batch)
+
+    def count(self, batch: Batch) -> None:
+        self.results += len(batch)
+        self.dead += len(batch.dead_letters)
+        # Tombstones are normal in a compacted topic, however many there are.
+        bad = [letter for letter in batch.dead_letters if letter.payload]
+        shrink = max((len(bad) + len(batch)) / WINDOW, 1)
+        self._window.extend([True] * int(len(bad) / shrink) + [False] * int(len(batch) / shrink))
+        if bad:
+            self._latest = bad[0]
+            self._stop_if_flooded(LEAST_RECORDS)
+
+    def see_end(self, least: int = LEAST_AT_END) -> None:
+        if self.dead > self.results:
+            self._stop_if_flooded(least)
+
+    def summary(self) -> str:
+        dead = f", and {self.dead:,} became dead letters" if self.dead else ""
+        return f"{self.results:,} records were scored{dead}"
+
+    def _stop_if_flooded(self, least: int) -> None:
+        seen, dead = len(self._window), sum(self._window)
+        if self._latest and seen >= least and dead > self._max_share * seen:
+            raise StreamadError(
+                f"nearly all records are bad, as at {self._latest.position}: "
+                f"{self._latest.reason}; stopped without committing them"
+            )

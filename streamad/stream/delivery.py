@@ -1,0 +1,145 @@
+"""At-least-once delivery: a position is committed only when all that came before it is safe."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from streamad.errors import StreamadError, UnavailableError
+from streamad.model.scoring import Scored
+from streamad.records.batch import Positions
+from streamad.stream.dead_letters import DeadLetterGuard
+from streamad.stream.interfaces import PATIENCE, Sink, Source
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 1.0  # seconds between checkpoints
+MOST_UNCOMMITTED = 500_000  # records, after which the source is paused
+MOST_WHILE_AWAY = 50_000  # the same while a sink or the store is away
+HAND_OVER = 5.0  # seconds that a rebalance waits for a checkpoint
+GRACE = 20.0  # seconds that a stopping daemon waits for one to come back
+
+Save = Callable[[], None]
+Seal = Callable[[Positions, Mapping[str, Any]], Save]
+"""Takes the source's positions and the sinks' states. Gives a call that stores them together with
+all that observers have seen so far, from another thread, and that may be repeated if it fails."""
+
+
+class Output(NamedTuple):
+    name: str
+    sink: Sink
+    messages: Callable[[Scored], Sequence[bytes]]
+
+
+@dataclass
+class _Checkpoint:
+    positions: Positions
+    records: int
+    save: Save
+    saving: Future[None] | None = None
+
+
+class Delivery:
+    def __init__(
+        self,
+        source: Source,
+        outputs: Sequence[Output],
+        seal: Seal,
+        guard: DeadLetterGuard,
+        stop: threading.Event,
+    ) -> None:
+        self._source = source
+        self._outputs = outputs
+        self._seal = seal
+        self._guard = guard
+        self._stop = stop
+        self._saver = ThreadPoolExecutor(1, "streamad-store")
+        self._positions: Positions = {}
+        self._sent = self._committed = 0
+        self._checkpoint: _Checkpoint | None = None
+        self._due = time.monotonic() + INTERVAL
+        self._away = ""
+
+    @property
+    def is_full(self) -> bool:
+        return self._sent - self._committed >= (MOST_WHILE_AWAY if self._away else MOST_UNCOMMITTED)
+
+    def send(self, scored: Scored) -> None:
+        self._guard.see(scored.batch)
+        for output in self._outputs:
+            if messages := output.messages(scored):
+                output.sink.write(messages)
+        self._positions |= scored.batch.end
+        self._sent += len(scored.batch) + len(scored.batch.dead_letters)
+
+    def tick(self) -> None:
+        """Move the regular checkpoint along, without waiting for the store."""
+        saving = self._checkpoint and self._checkpoint.saving
+        if saving or time.monotonic() >= self._due:
+            self._advance(patience=0)
+
+    def hand_over(self) -> None:
+        """Commit before the source gives a part away, so that its next owner repeats nothing."""
+        self._try_checkpoint(HAND_OVER)
+
+    def checkpoint(self) -> None:
+        """Commit all that has been sent, waiting for as long as the daemon runs."""
+        while not self._try_checkpoint(INTERVAL):
+            self._source.idle()
+            if self._stop.is_set() and not self._try_checkpoint(GRACE):
+                raise StreamadError(
+                    f"{self._away or 'the store does not answer'}; "
+                    "the position is not committed, so nothing is lost"
+                )
+
+    def finish(self, input_ended: bool) -> None:
+        if input_ended:
+            self._guard.see_end()
+        self.checkpoint()
+        self._saver.shutdown()
+        self._seal({}, {output.name: output.sink.last_state() for output in self._outputs})()
+
+    def _try_checkpoint(self, seconds: float) -> bool:
+        """Commit all that has been sent, unless that takes longer than this."""
+        deadline = time.monotonic() + seconds
+        for _ in range(2 if self._checkpoint else 1):  # one under way lacks the latest records
+            while not self._advance(PATIENCE):
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(PATIENCE if self._away else 0)
+        return True
+
+    def _advance(self, patience: float) -> bool:
+        """Take a checkpoint as far as it goes, and say whether it is complete."""
+        try:
+            # 1. Flush the sinks, and seal what the store is to hold.
+            checkpoint = self._checkpoint = self._checkpoint or self._begin()
+            # 2. Store it, off the scoring thread.
+            saving = checkpoint.saving = checkpoint.saving or self._saver.submit(checkpoint.save)
+            if not wait([saving], patience).done:
+                return False
+            checkpoint.saving = None
+            saving.result()
+        except UnavailableError as error:
+            self._note_away(str(error))
+            return False
+        # 3. Only now, commit the position.
+        self._checkpoint, self._committed = None, checkpoint.records
+        self._source.commit(checkpoint.positions)
+        self._note_away("")
+        return True
+
+    def _begin(self) -> _Checkpoint:
+        states = {output.name: output.sink.flush() for output in self._outputs}
+        positions, self._positions = self._positions, {}
+        return _Checkpoint(positions, self._sent, self._seal(positions, states))
+
+    def _note_away(self, reason: str) -> None:
+        if reason and not self._away:
+            log.warning("%s; nothing is committed until it is back", reason)
+        elif self._away and not reason:
+            log.info("delivery has resumed")
+        self._away, self._due = reason, time.monotonic() + INTERVAL

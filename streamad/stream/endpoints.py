@@ -1,0 +1,42 @@
+"""Makes the sources and sinks that the settings name."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from streamad.config import Endpoint, SinkSettings, SourceSettings
+from streamad.plugins import registry
+from streamad.records.batch import Batch
+from streamad.stream.interfaces import Sink, Source
+
+
+def make_source(settings: SourceSettings) -> Source:
+    source: Source = registry().find("source", settings.scheme)(settings)
+    return source
+
+
+def make_sink(endpoint: Endpoint) -> Sink:
+    settings = SinkSettings(**dict(endpoint))
+    sink: Sink = registry().find("sink", settings.scheme)(settings)
+    return sink
+
+
+def feeds(sink: Endpoint, source: Endpoint) -> bool:
+    """Whether the source would read what the sink writes."""
+    if sink.scheme != "file" or source.scheme != "file":
+        return sink.url == source.url
+    written, read = (Path(each.address).expanduser().resolve() for each in (sink, source))
+    return sink.address != "-" and (written == read or written.match(str(read)))
+
+
+def read_all(settings: SourceSettings) -> Iterator[Batch]:
+    """All that a source holds now, from its start. No position is committed."""
+    # A group of its own, which has no offsets, so that it neither moves nor disturbs a pipeline's.
+    group = f"{settings.group or 'streamad'}-read-{uuid.uuid4().hex}"
+    source = make_source(settings.model_copy(update={"until_end": True, "group": group}))
+    source.open({}, lambda: None)
+    with closing(source):
+        while not source.finished:
+            if (batch := source.poll()) is not None:
+                yield batch

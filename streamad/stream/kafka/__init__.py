@@ -1,0 +1,1 @@
+"""Kafka as a source and a sink: one delivery logic over two thin client adapters."""

@@ -1,0 +1,251 @@
+"""The adapter for kafka-python."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka.consumer.subscription_state import AsyncConsumerRebalanceListener
+from kafka.net.wakeup_notifier import WakeupNotifier
+
+from streamad.errors import StreamadError, UnavailableError, nearest
+from streamad.stream.interfaces import PATIENCE
+from streamad.stream.kafka.clients import (
+    CONNECT_SECONDS,
+    RENAMED,
+    REQUEST_SECONDS,
+    SESSION_MS,
+    Fetched,
+    Topic,
+)
+
+REQUEST_MS = int(REQUEST_SECONDS * 1000)
+OWN_NAMES = {theirs: own for own, theirs in RENAMED.items()} | {
+    "fetch.wait.max.ms": "fetch.max.wait.ms",
+    "sasl.mechanisms": "sasl.mechanism",
+}
+SHARED = {
+    "bootstrap_timeout_ms": int(CONNECT_SECONDS * 1000),
+    "reconnect_backoff_max_ms": 2000,
+    "metrics_enabled": False,
+}
+CONSUMER = SHARED | {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "earliest",
+    "isolation_level": "read_committed",
+    "session_timeout_ms": SESSION_MS,
+    "fetch_max_wait_ms": 100,
+    "allow_auto_create_topics": False,
+}
+PRODUCER = SHARED | {"batch_size": 1 << 18, "linger_ms": 2, "max_block_ms": REQUEST_MS}
+
+
+class _Complaint(logging.Handler):
+    """kafka-python logs why it cannot connect, and then raises a mere timeout."""
+
+    cause = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _, found, cause = record.getMessage().partition("Connection lost: ")
+        if found and "Authentication" not in self.cause:  # no later complaint says more
+            self.cause = cause
+
+
+def _connect(kind: Any, topic: Topic, defaults: dict[str, Any]) -> Any:
+    settings = defaults | {"bootstrap_servers": topic.servers.split(",")} | _settings(kind, topic)
+    listener = _Complaint(logging.WARNING)
+    logging.getLogger("kafka").addHandler(listener)
+    try:
+        return kind(**settings)
+    except (errors.KafkaConfigurationError, ValueError, TypeError, AssertionError) as error:
+        raise StreamadError(f"bad Kafka setting: {error}") from None
+    except (errors.KafkaError, OSError) as error:
+        raise topic.unreachable(listener.cause or error) from None
+    finally:
+        logging.getLogger("kafka").removeHandler(listener)
+
+
+def _settings(kind: Any, topic: Topic) -> dict[str, Any]:
+    """The user's settings in this client's spelling, without those meant for the other role."""
+    known = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+    settings = {}
+    for key, value in topic.options.items():
+        name = OWN_NAMES.get(key, key).replace(".", "_")
+        if key == "ssl.endpoint.identification.algorithm":
+            name, value = "ssl_check_hostname", value != "none"
+        if name not in known:
+            raise StreamadError(
+                f"bad Kafka setting: kafka-python has no {key!r}{nearest(name, known)}"
+            )
+        if name in kind.DEFAULT_CONFIG:
+            settings[name] = _typed(name, value, known[name])
+    return settings
+
+
+def _typed(name: str, value: Any, default: Any) -> Any:
+    """librdkafka and the environment give text for everything; this client wants its types."""
+    if name == "security_protocol":
+        return str(value).upper()
+    if isinstance(value, str) and isinstance(default, bool):
+        return value.lower() == "true"
+    if isinstance(value, str) and isinstance(default, int | float) and value.lstrip("-").isdigit():
+        return int(value)
+    return value
+
+
+class _Rebalances(AsyncConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's own thread, and holds a rebalance until ours has had its checkpoint."""
+
+    def __init__(self, consumer: "Consumer", network: Any) -> None:
+        self.waiting: Any = None
+        self.closing = False
+        self._consumer = consumer
+        self._network = network
+
+    async def on_partitions_revoked(self, revoked: Any) -> None:
+        if revoked and not self.closing:
+            self.waiting = WakeupNotifier(self._network)
+            await self.waiting(SESSION_MS / 1000)
+        self._consumer.assignment = None
+
+    async def on_partitions_lost(self, lost: Any) -> None:
+        self._consumer.assignment = None
+
+    async def on_partitions_assigned(self, assigned: Any) -> None:
+        self._consumer.assignment = sorted(each.partition for each in assigned)
+
+
+class Consumer:
+    def __init__(self, topic: Topic, group: str) -> None:
+        self.assignment: list[int] | None = None
+        self._topic = topic
+        self._client = _connect(KafkaConsumer, topic, CONSUMER | {"group_id": group})
+        self._rebalances = _Rebalances(self, self._client._net)
+        with _asking("list the topics"):
+            topics = self._client.topics()
+        if topic.name not in topics:
+            self._client.close()
+            raise topic.missing(topics)
+
+    def subscribe(self, on_revoke: Callable[[], None]) -> None:
+        self._on_revoke = on_revoke
+        self._client.subscribe([self._topic.name], listener=self._rebalances)
+
+    def fetch(self, most: int) -> Fetched | None:
+        if waiting := self._rebalances.waiting:
+            self._on_revoke()
+            self._rebalances.waiting = None
+            waiting.notify()
+        try:
+            found = self._client.poll(int(PATIENCE * 1000), max_records=most)
+        except errors.KafkaError as error:
+            if not error.retriable:
+                raise StreamadError(f"Kafka, on {self._topic.name!r}: {error}") from None
+            return None
+        messages = [message for messages in found.values() for message in messages]
+        if not messages:
+            return None
+        return Fetched(
+            [message.value or b"" for message in messages],
+            np.repeat([each.partition for each in found], list(map(len, found.values()))),
+            np.array([message.offset for message in messages]),
+        )
+
+    def committed(self, partition: int) -> int | None:
+        with _asking("read the group's offsets"):
+            offset: int | None = self._client.committed(self._at(partition), timeout_ms=REQUEST_MS)
+        return offset
+
+    def bounds(self, partition: int) -> tuple[int, int]:
+        at = self._at(partition)
+        with _asking("read the topic's offsets"):
+            low = self._client.beginning_offsets([at], REQUEST_MS)[at]
+            return low, self._client.end_offsets([at], REQUEST_MS)[at]
+
+    def position(self, partition: int) -> int | None:
+        with suppress(errors.KafkaError, KeyError):  # a rebalance may take it at any moment
+            position: int | None = self._client.position(self._at(partition), timeout_ms=0)
+            return position
+        return None
+
+    def pause(self, paused: bool) -> None:
+        with suppress(KeyError):
+            (self._client.pause if paused else self._client.resume)(*self._client.assignment())
+
+    def seek(self, partition: int, offset: int) -> None:
+        self._client.seek(self._at(partition), offset)
+
+    def commit(self, offsets: dict[int, int]) -> None:
+        wanted = {self._at(p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()}
+        with _asking("commit offsets"):
+            self._client.commit(wanted, timeout_ms=REQUEST_MS)
+
+    def close(self) -> None:
+        self._rebalances.closing = True
+        self._client.close(autocommit=False, timeout_ms=REQUEST_MS)
+
+    def _at(self, partition: int) -> TopicPartition:
+        return TopicPartition(self._topic.name, partition)
+
+
+class Producer:
+    def __init__(self, topic: Topic) -> None:
+        self._topic = topic
+        self._client = _connect(KafkaProducer, topic, PRODUCER)
+        self._under_way: list[tuple[bytes, Any]] = []
+        self._failed: list[bytes] = []
+        try:
+            self._partitions = sorted(self._client.partitions_for(topic.name))
+        except errors.KafkaError:
+            self.close()
+            raise topic.missing(()) from None
+
+    def send(self, messages: Sequence[bytes]) -> None:
+        # One partition for a whole batch, in turn, spares the client a choice for each message.
+        self._partitions.append(partition := self._partitions.pop(0))
+        for index, message in enumerate(messages):
+            try:
+                future = self._client.send(self._topic.name, message, partition=partition)
+            except errors.KafkaError as error:
+                self._check(error)
+                self._failed += messages[index:]
+                return
+            self._under_way.append((message, future))
+
+    def flush(self, seconds: float) -> tuple[bool, list[bytes]]:
+        deadline = time.monotonic() + seconds
+        with suppress(errors.KafkaTimeoutError):
+            self._client.flush(seconds)
+        while self._unsettled() and time.monotonic() < deadline:  # futures settle after the flush
+            time.sleep(0.001)
+        failed, self._failed = self._failed, []
+        return not self._under_way, failed
+
+    def close(self) -> None:
+        self._client.close(timeout=0)
+
+    def _unsettled(self) -> bool:
+        under_way = []
+        for message, future in self._under_way:
+            if not future.is_done:
+                under_way.append((message, future))
+            elif future.exception:
+                self._check(future.exception)
+                self._failed.append(message)
+        self._under_way = under_way
+        return bool(under_way)
+
+    def _check(self, error: Exception) -> None:
+        if not (isinstance(error, errors.KafkaTimeoutError) or getattr(error, "retriable", False)):
+            raise StreamadError(f"Kafka, on {self._topic.name!r}: {error}")
+
+
+@contextmanager
+def _asking(what: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.KafkaError as error:
+        raise UnavailableError(f"cannot {what}: {error}") from None

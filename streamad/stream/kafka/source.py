@@ -1,0 +1,139 @@
+"""Records from a Kafka topic, read as a member of a consumer group."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from streamad.config import SourceSettings
+from streamad.errors import UnavailableError
+from streamad.records.batch import Batch, Positions
+from streamad.records.formats import format_named
+from streamad.stream.interfaces import Source
+from streamad.stream.kafka.clients import Fetched, Topic
+
+log = logging.getLogger(__name__)
+
+
+class KafkaSource(Source):
+    def __init__(self, settings: SourceSettings) -> None:
+        self._settings = settings
+        self._topic = Topic.of(settings)
+        self._format = format_named(settings.format or "json")
+        self._fetched: deque[Fetched] = deque()
+        self._paused = False
+        self._held: list[int] | None = None
+        self._next: dict[int, int] = {}  # the offset expected of each partition held
+        self._ends: dict[int, int] = {}  # as they stood when each partition was first held
+        self._gaps: dict[int, int] = {}
+        self._uncommitted: dict[int, int] = {}
+
+    def open(self, positions: Positions | None, on_revoke: Callable[[], None]) -> None:
+        self._restart = positions is None
+        self._consumer = self._topic.consumer(self._settings.group or "streamad")
+        self._consumer.subscribe(on_revoke)
+
+    def poll(self) -> Batch | None:
+        if not self._fetched:
+            self._fetch(paused=False)
+        if self._fetched:
+            return self._batch(self._fetched.popleft())
+        self.finished = self._settings.until_end and self._at_end()
+        return None
+
+    def idle(self) -> None:
+        self._fetch(paused=True)
+
+    def commit(self, positions: Positions) -> None:
+        wanted = self._uncommitted | {int(key): offset for key, offset in positions.items()}
+        held = wanted.keys() & (self._consumer.assignment or ())
+        self._uncommitted = {partition: wanted[partition] for partition in held}
+        try:
+            if self._uncommitted:
+                self._consumer.commit(self._uncommitted)
+            self._uncommitted = {}
+            while self._gaps:
+                self._report_loss(*self._gaps.popitem())
+        except UnavailableError as error:
+            log.warning("%s; some results may be repeated", error)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _fetch(self, paused: bool) -> None:
+        if paused or self._paused:  # again each time, since a rebalance forgets the pause
+            self._consumer.pause(paused)
+            self._paused = paused
+        fetched = self._consumer.fetch(self._settings.batch_size)
+        held = self._consumer.assignment
+        try:
+            if held is not self._held:
+                fetched = self._take_up(held or [], fetched)
+                self._held = held
+        except UnavailableError as error:
+            log.warning("%s", error)
+        if fetched:
+            self._fetched.append(fetched)
+
+    def _take_up(self, held: list[int], fetched: Fetched | None) -> Fetched | None:
+        """Note where each newly held partition starts and ends. Gives what to keep of the fetch."""
+        self._next, self._uncommitted = {}, {}
+        rewound = []
+        for partition in held:
+            committed, (low, high) = (
+                self._consumer.committed(partition),
+                self._consumer.bounds(partition),
+            )
+            if self._restart and partition not in self._ends:
+                self._consumer.seek(partition, low)
+                self._uncommitted[partition] = committed = low
+                rewound.append(partition)
+            elif committed is not None:
+                self._report_loss(partition, committed)
+                if not self._ends:
+                    group = self._settings.group
+                    log.info("resuming at the offsets of group %r; --restart begins again", group)
+            self._next[partition] = max(committed or 0, low) if (committed or 0) <= high else low
+            self._ends.setdefault(partition, high)
+        return _without(fetched, rewound) if fetched and rewound else fetched
+
+    def _batch(self, fetched: Fetched) -> Batch:
+        payloads, partitions, offsets = fetched
+        end = {}
+        for partition in np.unique(partitions).tolist():
+            own = offsets[partitions == partition]
+            expected = np.append(self._next.get(partition, own[0]), own[:-1] + 1)
+            if (skips := np.flatnonzero(own - expected > 1)).size:  # 1 is a transaction's marker
+                self._gaps.setdefault(partition, int(expected[skips[0]]))
+            end[str(partition)] = self._next[partition] = int(own[-1]) + 1
+        if self._settings.until_end and not self._fetched:
+            self.finished = self._at_end()
+        decoded = self._format.decode(payloads)
+        return Batch.of(
+            self._topic.name, payloads, decoded, offsets, partitions=partitions, end=end
+        )
+
+    def _at_end(self) -> bool:
+        held = self._consumer.assignment
+        if held is None or held is not self._held:
+            return False
+        return all(
+            max(self._next[partition], self._consumer.position(partition) or 0)
+            >= self._ends[partition]
+            for partition in held
+        )
+
+    def _report_loss(self, partition: int, wanted: int) -> None:
+        low, _ = self._consumer.bounds(partition)
+        if low > wanted:
+            log.warning(
+                "offsets %d to %d of %s[%d] were deleted by retention before they were scored",
+                *(wanted, low - 1, self._topic.name, partition),
+            )
+
+
+def _without(fetched: Fetched, partitions: list[int]) -> Fetched | None:
+    rows = np.flatnonzero(~np.isin(fetched.partitions, partitions))
+    payloads = [fetched.payloads[row] for row in rows]
+    return Fetched(payloads, fetched.partitions[rows], fetched.offsets[rows]) if payloads else None

@@ -1,0 +1,37 @@
+"""The stream loop."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+
+from streamad.model.scoring import Scored, Scorer
+from streamad.records.batch import Batch
+from streamad.stream.delivery import Delivery
+from streamad.stream.interfaces import Source
+
+Observer = Callable[[Scored], None]
+
+
+def run_loop(
+    source: Source,
+    scorer: Callable[[], Scorer],
+    delivery: Delivery,
+    observers: Sequence[Observer],
+    stop: threading.Event,
+    held: Iterable[Batch] = (),
+) -> None:
+    """Score the batches already held, then the source's, until it ends or `stop` is set."""
+    for batch in chain(held, _batches(source, delivery, stop)):
+        scored = scorer().score(batch)  # asked each time, so a new model starts between batches
+        delivery.send(scored)
+        for observe in observers:
+            observe(scored)
+
+
+def _batches(source: Source, delivery: Delivery, stop: threading.Event) -> Iterator[Batch]:
+    while not (source.finished or stop.is_set()):
+        delivery.tick()
+        if delivery.is_full:
+            source.idle()
+        elif (batch := source.poll()) is not None:
+            yield batch

@@ -1,0 +1,54 @@
+"""Gathers the records that a pipeline's first model is fitted to."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from streamad.records.batch import Batch
+from streamad.stream.interfaces import Source
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+FULL = 10_000  # records
+ENOUGH = 200  # records, once the wait has lasted
+WAIT = 60.0  # seconds
+REMINDER = 15.0  # seconds
+
+
+def gather(
+    source: Source,
+    check: Callable[[Batch], None],
+    cut_short: Callable[[], bool],
+    clock: Callable[[], float],
+) -> list[Batch]:
+    """The source's first batches, none of them committed."""
+    batches: list[Batch] = []
+    records = dead = 0
+    started, reminded = clock(), time.monotonic() - REMINDER + 1
+    while max(records, dead) < FULL or records < ENOUGH:
+        if source.finished or cut_short() or (records >= ENOUGH and clock() - started >= WAIT):
+            break
+        if (batch := source.poll()) is not None:
+            check(batch)
+            batches.append(batch)
+            records, dead = records + len(batch), dead + len(batch.dead_letters)
+        if time.monotonic() - reminded >= REMINDER:
+            reminded = time.monotonic()
+            log.info(
+                "warming up with %d records: waiting for %d, or for a minute and %d",
+                *(records, FULL, ENOUGH),
+            )
+    return batches
+
+
+def while_idling(source: Source, work: Callable[[], T]) -> T:
+    """Do long work in a thread, so that the source keeps its place in its group."""
+    with ThreadPoolExecutor(1, "streamad-warm-up") as pool:
+        future = pool.submit(work)
+        while not future.done():
+            source.idle()
+        return future.result()

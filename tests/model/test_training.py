@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+import streamad
+from streamad import StreamadError
+from tests.support import frauds, payments, table
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_too_few_rows_are_a_clear_error(rows):
+    with pytest.raises(StreamadError, match=r"no records|at least 2"):
+        streamad.train({"amount": np.ones(rows)})
+
+
+@pytest.mark.parametrize("amounts", [[1.0, 2.0], [5.0] * 2, [5.0] * 500])
+def test_two_rows_or_identical_rows_give_a_usable_model(amounts):
+    same, far = streamad.train({"amount": amounts}).score({"amount": [amounts[0], 1e9]})
+    assert same < 3 < far < np.inf
+
+
+def test_the_same_seed_gives_the_same_model():
+    data = table(payments(500))
+    ids = [streamad.train(data, seed=seed).id for seed in (1, 1, 2)]
+    assert ids[0] == ids[1] != ids[2]
+
+
+@pytest.mark.parametrize("true", [1, True, "1", "yes", "TRUE", 1.0])
+def test_true_labels_mark_anomalies_and_are_never_a_feature(true):
+    records = [r | {"checked": None} for r in payments(300)] + [
+        r | {"checked": true} for r in frauds(9)
+    ]
+    model = streamad.train(records, label="checked")
+    assert model.card.anomalies == 9
+    assert model.score([records[0]]) == model.score([records[0] | {"checked": true}])
+
+
+def test_labels_that_are_never_true_are_reported(caplog):
+    streamad.train([r | {"status": "fraud"} for r in payments(50)], label="status")
+    assert "no label is 1, true or yes" in caplog.text
+    assert "'fraud'" in caplog.text
+
+
+def test_too_few_labels_bring_in_an_unsupervised_detector(caplog):
+    assert streamad.train(payments(300), detector="feawad").card.detector == "iforest"
+    assert "feawad needs" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"label": "amont"}, "no column 'amont'; did you mean 'amount'"),
+        ({"detector": "iforst"}, "detector 'iforst'; did you mean 'iforest'"),
+        ({"detector": "iforest", "options": {"tres": 3}}, "unknown iforest option 'tres'"),
+        ({"alert_rat": 0.1}, "unknown setting 'alert_rat'; did you mean 'alert_rate'"),
+        ({"alert_rate": 5}, "bad setting 'alert_rate'"),
+        ({"label": [1, 0]}, "2 labels for 50 rows"),
+    ],
+)
+def test_mistakes_are_named(settings, message):
+    with pytest.raises(StreamadError, match=message):
+        streamad.train(payments(50), **settings)
+
+
+def test_an_unreadable_row_is_left_out_and_reported(caplog):
+    records = payments(200)
+    records[7]["amount"] = "lots"
+    card = streamad.train(records).card
+    assert card.traffic + card.reference == 199
+    assert "'lots' is not a number" in caplog.text

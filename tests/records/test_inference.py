@@ -1,0 +1,89 @@
+"""What `train` makes of each field."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+import streamad
+
+N = 2000
+rng = np.random.default_rng(0)
+epoch = 1.7e9 + np.arange(N) * 600.0
+iso = [datetime.fromtimestamp(seconds, UTC).isoformat() for seconds in epoch]
+by_partition = np.arange(N).reshape(-1, 4).T.ravel()
+
+
+def kind_of(name, values, **settings):
+    model = streamad.train(
+        {name: values, "other": rng.normal(size=len(values))}, detector="iforest", **settings
+    )
+    return model.card.fields[0].kind
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("amount", rng.lognormal(size=N), "number"),
+        ("amount", np.sort(rng.lognormal(size=N)), "number"),
+        ("height", np.sort(rng.normal(size=N)), "number"),
+        ("amount", rng.normal(size=N).astype(str), "number"),
+        ("bytes", rng.integers(10**9, 2 * 10**9, N), "number"),
+        ("response_time", rng.exponential(size=N), "number"),
+        ("time", rng.exponential(size=N), "number"),
+        ("paid", rng.integers(0, 100, N), "number"),
+        ("n", np.arange(N), "ignored"),
+        ("n", rng.permutation(N), "ignored"),
+        ("n", by_partition * 7.5, "ignored"),
+        ("Time", rng.uniform(0, 172_800, N), "ignored"),
+        ("stamp", epoch, "time"),
+        ("created_at", rng.permutation(epoch * 1000).astype(int), "time"),
+        ("when", iso, "time"),
+        ("when", epoch.astype("datetime64[s]"), "time"),
+        ("flow_id", rng.integers(0, 2**60, N), "id"),
+        ("ref", [f"r{n}" for n in range(N)], "id"),
+        ("merchantId", rng.integers(0, 300, N), "category"),
+        ("district", [f"{n:05}" for n in rng.integers(0, 300, N)], "category"),
+        ("country", rng.choice(["DE", "NA"], N), "category"),
+        ("online", rng.random(N) < 0.5, "boolean"),
+        ("online", rng.choice(["Yes", "no"], N), "boolean"),
+        ("empty", [None] * N, "ignored"),
+    ],
+)
+def test_kinds(name, values, kind):
+    assert kind_of(name, values) == kind
+
+
+@pytest.mark.parametrize("name", ["label", "Class", "is_fraud", " Label", "isFraud"])
+def test_a_column_named_like_a_label_is_no_feature(name, caplog):
+    assert kind_of(name, rng.integers(0, 2, N)) == "ignored"
+    assert "named like a label" in caplog.text
+
+
+def test_the_user_has_the_last_word():
+    assert (
+        kind_of("class", rng.integers(1, 4, N), fields={"types": {"class": "category"}})
+        == "category"
+    )
+
+
+def test_a_misspelt_setting_is_reported(caplog):
+    kind_of("amount", rng.normal(size=N), ignore=["amont"])
+    assert "'amont', which the data lacks; did you mean 'amount'?" in caplog.text
+
+
+def test_later_ids_counters_and_times_do_not_alert():
+    def records(start):
+        numbers = start + np.arange(N)
+        return {"id": numbers, "row": numbers, "ts": 1.7e9 + numbers, "amount": rng.normal(size=N)}
+
+    assert np.mean(streamad.train(records(0)).score(records(10**7)) >= 3) < 0.01
+
+
+def test_the_hour_counts_once_the_sample_spans_a_day():
+    noons = 1.7e9 // 86_400 * 86_400 + 43_200 + 86_400 * np.arange(N // 100).repeat(100)
+    model = streamad.train({"ts": noons + rng.normal(0, 3600, N), "amount": rng.normal(size=N)})
+    noon, midnight = model.score(
+        {"ts": ["2030-01-01T13:00+01:00", "2030-01-01 00:00"], "amount": [0, 0]}
+    )
+    assert midnight > noon + 0.5

@@ -1,0 +1,63 @@
+"""Simulated payments, and small tools that many tests use."""
+
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+
+def payments(count, seed=0, start=0):
+    rng = np.random.default_rng(seed)
+    return [
+        {
+            "txn": f"t{start + index}",
+            "amount": round(float(rng.lognormal(3.5, 0.6)), 2),
+            "items": int(rng.poisson(2) + 1),
+            "distance": round(float(rng.normal(20, 5)), 3),
+            "risk": round(float(rng.random()), 4),
+            "country": ("DE", "FR", "NL", "US")[min(int(rng.exponential(1)), 3)],
+            "online": bool(rng.random() < 0.4),
+        }
+        for index in range(count)
+    ]
+
+
+def frauds(count, seed=0, start=0):
+    """Far from home and large."""
+    return [
+        record | {"amount": record["amount"] + 400, "distance": record["distance"] + 45}
+        for record in payments(count, seed + 1000, start)
+    ]
+
+
+def table(records):
+    return pa.Table.from_pylist(records)
+
+
+def write_lines(path, records, mode="w"):
+    with Path(path).open(mode) as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+    return str(path)
+
+
+def parse_lines(text):
+    """The whole lines, since a running daemon may be half way through the last."""
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def read_lines(path):
+    return parse_lines(Path(path).read_text()) if Path(path).exists() else []
+
+
+def scores(results):
+    return np.array([result["score"] for result in results])
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return value
