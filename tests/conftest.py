@@ -3,6 +3,7 @@ import logging
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,6 +83,23 @@ def start(folder):
         process.kill()
         process.wait()
         print(process.log())
+
+
+@pytest.fixture
+def running(folder):
+    """Runs a pipeline in a thread, through the Python API."""
+    stop, threads = threading.Event(), []
+
+    def run(**settings):
+        threads.append(
+            threading.Thread(target=streamad.run, args=(settings,), kwargs={"stop": stop})
+        )
+        threads[-1].start()
+
+    yield run
+    stop.set()
+    for thread in threads:
+        thread.join()
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """Simulated payments, and small tools that many tests use."""
 
 import json
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -61,3 +63,18 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return value
+
+
+def stored(query, *parameters):
+    """Rows from the working folder's store."""
+    with closing(sqlite3.connect("streamad.db", timeout=30)) as connection, connection:
+        return connection.execute(query, parameters).fetchall()
+
+
+def judged():
+    return dict(stored("SELECT record_id, anomaly FROM records WHERE anomaly IS NOT NULL"))
+
+
+def shown(cli, *model):
+    """What `streamad models show` says."""
+    return json.loads(cli("models", "show", *model).out)

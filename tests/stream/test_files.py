@@ -10,7 +10,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-import streamad
 from streamad.stream import delivery, warm_up
 from tests.support import parse_lines, payments, read_lines, wait_for, write_lines
 
@@ -19,23 +18,6 @@ RUN = ("run", "--source", "in.jsonl", "--sink", "out.jsonl")
 
 def size(path):
     return Path(path).stat().st_size if Path(path).exists() else 0
-
-
-@pytest.fixture
-def running(folder):
-    """Runs a pipeline in a thread, through the Python API."""
-    stop, threads = threading.Event(), []
-
-    def run(**settings):
-        threads.append(
-            threading.Thread(target=streamad.run, args=(settings,), kwargs={"stop": stop})
-        )
-        threads[-1].start()
-
-    yield run
-    stop.set()
-    for thread in threads:
-        thread.join()
 
 
 @pytest.mark.parametrize("count", [2, 50, 12_000])

@@ -80,7 +80,7 @@ def test_odd_messages_are_each_accounted_for(cli, pipeline, model):
 def test_after_kill_9_and_a_restart_none_is_missing(start, pipeline, broker):
     broker.need_real("cannot rebalance kafka-python")
     records = payments(12_000)
-    source, sink = pipeline(records[:2000], source={"batch_size": 10})
+    source, sink = pipeline(records[:2000], source={"batch_size": 50})
     process = start("run")
     wait_for(lambda: source.committed(source.name))
     source.send(records[2000:])

@@ -3,12 +3,19 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
-from kafka.consumer.subscription_state import AsyncConsumerRebalanceListener
+from kafka import (
+    AsyncConsumerRebalanceListener,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 from kafka.net.wakeup_notifier import WakeupNotifier
 
 from streamad.errors import StreamadError, UnavailableError, nearest
@@ -97,18 +104,21 @@ def _typed(name: str, value: Any, default: Any) -> Any:
 
 
 class _Rebalances(AsyncConsumerRebalanceListener):  # type: ignore[misc]
-    """Runs on the client's own thread, and holds a rebalance until ours has had its checkpoint."""
+    """Runs on the client's network thread, while ours waits inside `poll`."""
 
-    def __init__(self, consumer: "Consumer", network: Any) -> None:
-        self.waiting: Any = None
-        self.closing = False
+    def __init__(self, consumer: "Consumer", network: Any, on_revoke: Callable[[], None]) -> None:
+        self.on_revoke = on_revoke
         self._consumer = consumer
         self._network = network
 
     async def on_partitions_revoked(self, revoked: Any) -> None:
-        if revoked and not self.closing:
-            self.waiting = WakeupNotifier(self._network)
-            await self.waiting(SESSION_MS / 1000)
+        if revoked:  # a commit needs the network thread, so the checkpoint runs on a third
+            done = WakeupNotifier(self._network)
+            with ThreadPoolExecutor(1) as pool:
+                checkpoint = pool.submit(self.on_revoke)
+                checkpoint.add_done_callback(lambda _: done.notify())
+                await done()
+            checkpoint.result()
         self._consumer.assignment = None
 
     async def on_partitions_lost(self, lost: Any) -> None:
@@ -123,7 +133,6 @@ class Consumer:
         self.assignment: list[int] | None = None
         self._topic = topic
         self._client = _connect(KafkaConsumer, topic, CONSUMER | {"group_id": group})
-        self._rebalances = _Rebalances(self, self._client._net)
         with _asking("list the topics"):
             topics = self._client.topics()
         if topic.name not in topics:
@@ -131,19 +140,18 @@ class Consumer:
             raise topic.missing(topics)
 
     def subscribe(self, on_revoke: Callable[[], None]) -> None:
-        self._on_revoke = on_revoke
+        self._rebalances = _Rebalances(self, self._client._net, on_revoke)
         self._client.subscribe([self._topic.name], listener=self._rebalances)
 
     def fetch(self, most: int) -> Fetched | None:
-        if waiting := self._rebalances.waiting:
-            self._on_revoke()
-            self._rebalances.waiting = None
-            waiting.notify()
+        # A join that ends between two polls is begun again, so during one they are long.
+        seconds = 1 if self.assignment is None else PATIENCE
         try:
-            found = self._client.poll(int(PATIENCE * 1000), max_records=most)
+            found = self._client.poll(int(seconds * 1000), max_records=most)
         except errors.KafkaError as error:
             if not error.retriable:
-                raise StreamadError(f"Kafka, on {self._topic.name!r}: {error}") from None
+                cause = error.__cause__ or error
+                raise StreamadError(f"Kafka, on {self._topic.name!r}: {cause}") from None
             return None
         messages = [message for messages in found.values() for message in messages]
         if not messages:
@@ -184,7 +192,7 @@ class Consumer:
             self._client.commit(wanted, timeout_ms=REQUEST_MS)
 
     def close(self) -> None:
-        self._rebalances.closing = True
+        self._rebalances.on_revoke = lambda: None
         self._client.close(autocommit=False, timeout_ms=REQUEST_MS)
 
     def _at(self, partition: int) -> TopicPartition:

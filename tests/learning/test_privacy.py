@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+
+import streamad
+from tests.support import judged, payments, stored, write_lines
+
+CARD, NAME = "4111000000000007", "Simulated Person"
+
+
+def with_cards(records):
+    return [
+        r | {"card": f"4111{n % 10:012}", "holder": {"name": NAME}} for n, r in enumerate(records)
+    ]
+
+
+def on_disk(*skipped):
+    return b"".join(path.read_bytes() for path in Path().iterdir() if path.name not in skipped)
+
+
+def test_hidden_fields_reach_no_store_result_log_or_model(cli, feed, monkeypatch):
+    monkeypatch.setenv("STREAMAD_FIELDS__HASH_KEY", "a test key")
+    fields = {"id": "txn", "hash": ["card"], "drop": ["holder"]}
+    feed(with_cards(payments(500)), fields=fields)
+    odd = with_cards(payments(8))[7]
+    write_lines(
+        "in.jsonl", [odd | {"txn": "big", "amount": 1e9}, odd | {"amount": "lots"}, [odd]], "a"
+    )
+    outcome = cli("run")
+    cli("label", "--from", write_lines("v.jsonl", [{"label": 1, "record": odd}]))
+    cli("retrain")
+    cli("models", "export", "-o", "m")
+    seen = on_disk("in.jsonl", "v.jsonl") + (outcome.out + outcome.err).encode()
+    assert not [secret for secret in (CARD, NAME, "a test key") if secret.encode() in seen]
+    assert len(cli("dead-letters").results) == 2
+
+    model = streamad.load("m")
+    known, new = model.score([odd, odd | {"card": "5500000000000004"}])
+    assert known < 2 < new
+    with pytest.raises(streamad.StreamadError, match="another hash key"):
+        streamad.load("m", hash_key="another").score([odd])
+
+
+def test_hashing_needs_a_key(cli, configure):
+    configure(fields={"hash": ["card"]})
+    assert (
+        "STREAMAD_FIELDS__HASH_KEY"
+        in cli("train", write_lines("in.jsonl", with_cards(payments(9))), "-o", "m").error
+    )
+
+
+def test_a_model_that_knows_a_field_in_the_clear_is_not_run_once_it_is_hidden(cli, feed, configure):
+    feed(with_cards(payments(100)))
+    configure(source={"url": "in.jsonl"}, fields={"drop": ["card"]})
+    assert "learned 'card' in the clear" in cli("run").error
+
+
+def test_purge_leaves_no_trace_of_a_value(cli, feed):
+    feed(with_cards(payments(500)))
+    feed([record | {"amount": 1e9} for record in with_cards(payments(10))])
+    write_lines("in.jsonl", [[CARD]], "a")
+    cli("run")
+    for name in ("t506", "t507"):
+        cli("label", name, "--anomaly")
+    first = cli("purge", "card", CARD)
+    assert "51 sampled records, 1 dead letters" in first.out
+    assert "the live model knows that value" in first.err
+    cli("retrain")
+    assert cli("purge", "card", CARD).out == "erased 1 models\n"
+    assert judged() == {"t506": True}
+    assert len(stored("SELECT * FROM verdicts")) == 1
+    assert CARD.encode() not in on_disk("in.jsonl")
