@@ -41,7 +41,7 @@ class Autoencoder(NeuralDetector[AutoencoderOptions, ReconstructionError]):
         minimise(
             lambda rows: self.network(rows).mean(),
             unlabelled_batches(data.traffic, self.options.batch_size),
-            adam(self.network.parameters(), self.options.learning_rate),
+            adam(self.network, self.options.learning_rate),
             self.options.steps,
             "Training the autoencoder",
         )

@@ -151,5 +151,5 @@ class CapsNet(NeuralDetector[CapsNetOptions, CapsuleNetwork]):
             steps = options.epochs * steps_per_epoch(data, size)
         else:
             batches, steps = balanced_batches(data, size), options.steps
-        optimiser = adam(self.network.parameters(), options.learning_rate)
+        optimiser = adam(self.network, options.learning_rate)
         minimise(self.network.loss, batches, optimiser, steps, "Training CapsNet")

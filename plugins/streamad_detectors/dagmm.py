@@ -100,7 +100,7 @@ class DAGMM(NeuralDetector[DAGMMOptions, DAGMMNetwork]):
     def learn(self, data: Tensors) -> None:
         network, options = self.network, self.options
         batches = unlabelled_batches(data.traffic, options.batch_size)
-        optimiser = adam(network.parameters(), options.learning_rate)
+        optimiser = adam(network, options.learning_rate)
         minimise(network.loss, batches, optimiser, options.steps, "Training DAGMM")
         with torch.no_grad():
             summaries, _ = network.eval().summarise(draw(data.traffic, MIXTURE_ROWS))

@@ -91,7 +91,7 @@ class DeepSAD(NeuralDetector[DeepSADOptions, Hypersphere]):
         )
 
     def _optimiser(self, network: nn.Module) -> torch.optim.Adam:
-        return adam(network.parameters(), self.options.learning_rate, weight_decay=WEIGHT_DECAY)
+        return adam(network, self.options.learning_rate, WEIGHT_DECAY)
 
     def loss(self, rows: Tensor, is_anomaly: Tensor, weights: Tensor) -> Tensor:
         distances = self.network(rows)

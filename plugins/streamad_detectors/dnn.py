@@ -25,7 +25,7 @@ class DNN(NeuralDetector[DNNOptions, nn.Sequential]):
 
     def learn(self, data: Tensors) -> None:
         batches = balanced_batches(data, self.options.batch_size)
-        optimiser = adam(self.network.parameters(), self.options.learning_rate)
+        optimiser = adam(self.network, self.options.learning_rate)
         minimise(self.loss, batches, optimiser, self.options.steps, "Training the DNN")
 
     def loss(self, rows: Tensor, is_anomaly: Tensor, weights: Tensor) -> Tensor:

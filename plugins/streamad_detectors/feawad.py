@@ -9,7 +9,14 @@ from hashlib import sha256
 from typing import Any, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from torch import Tensor, nn
 
 from streamad_detectors.neural.base import NeuralDetector, Tensors
@@ -31,10 +38,29 @@ Factor = Literal["h", "r", "e", "reconstruction"]
 _last_pretraining: dict[tuple[object, ...], dict[str, Any]] = {}
 
 
+AUTHORS_TRAINING = {
+    "learning_rate": 1e-4,
+    "pretraining_steps": 2000,
+    "pretraining_rate": 1e-4,
+    "noise": 0,
+    "suspect_share": 0,
+    "averaged_share": 0,
+}
+
+
 class FeawadOptions(Schedule):
+    algorithm: Literal["regularised", "authors"] = "regularised"
+    """How it is trained. The authors' way has other defaults, and overfits a few labels more."""
     steps: PositiveInt = 600
-    learning_rate: PositiveFloat = 1e-4
-    pretraining_steps: NonNegativeInt = 2000
+    learning_rate: PositiveFloat = 2e-4
+    pretraining_steps: NonNegativeInt = 500
+    pretraining_rate: PositiveFloat = 1e-3
+    noise: NonNegativeFloat = 0.3
+    """Added to the training rows, in standard deviations of each column."""
+    suspect_share: float = Field(default=0.025, ge=0, lt=1)
+    """Of each batch's traffic, the share that scores worst is left out: it may be anomalies."""
+    averaged_share: float = Field(default=0.5, ge=0, le=1)
+    """The final weights are their mean over this last share of the steps."""
     factors: tuple[Factor, ...] = Field(("h", "r", "e"), min_length=1)
     """What the scorer sees: the code, the residual's direction, its length, the reconstruction."""
     error_to_every_layer: bool = True
@@ -42,6 +68,11 @@ class FeawadOptions(Schedule):
     """The paper's a0."""
     reconstruction_weight: NonNegativeFloat = 1.0
     """The paper's lambda."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return AUTHORS_TRAINING | given if given.get("algorithm") == "authors" else given
 
 
 class FeatureEncoder(nn.Module):
@@ -84,11 +115,12 @@ class FeawadNetwork(nn.Module):
             hidden = layer(torch.cat([hidden, factors["e"]], 1) if self.repeats_error else hidden)
         return hidden[:, 0]
 
-    def loss(self, rows: Tensor, is_anomaly: Tensor, weights: Tensor) -> Tensor:
+    def losses(self, rows: Tensor, is_anomaly: Tensor) -> tuple[Tensor, Tensor]:
+        """For each row, the joint loss and the part of it that is the score's."""
         factors, margin = self.features(rows), self.options.margin
         reconstruction = deviation_loss(factors["e"][:, 0], is_anomaly, margin)  # (6)
         deviation = deviation_loss(self.score(factors), is_anomaly, margin)  # (7)
-        return weights @ (deviation + self.options.reconstruction_weight * reconstruction)  # (8)
+        return deviation + self.options.reconstruction_weight * reconstruction, deviation  # (8)
 
 
 class Feawad(NeuralDetector[FeawadOptions, FeawadNetwork]):
@@ -100,25 +132,42 @@ class Feawad(NeuralDetector[FeawadOptions, FeawadNetwork]):
         return FeawadNetwork(width, self.options)
 
     def learn(self, data: Tensors) -> None:
+        if self.options.algorithm == "regularised":
+            # An output that starts below zero for every row would never pass its ReLU.
+            self.network.features.decoder.get_parameter("2.bias").data = data.traffic.mean(0)
         self._pretrain(data.traffic)
         torch.manual_seed(self.seed + 1)  # The same batches, whether pretraining ran or was kept.
-        batches = balanced_batches(data, self.options.batch_size)
-        optimiser = adam(self.network.parameters(), self.options.learning_rate)
-        minimise(self.network.loss, batches, optimiser, self.options.steps, "Training FEAWAD")
+        self._train_jointly(data)
 
     def _pretrain(self, traffic: Tensor) -> None:
         features, options = self.network.features, self.options
-        steps, size, rate = options.pretraining_steps, options.batch_size, options.learning_rate
+        steps, size, rate = options.pretraining_steps, options.batch_size, options.pretraining_rate
         digest = sha256(traffic.cpu().numpy().data).digest()
-        key = (digest, traffic.shape, traffic.device, self.seed, steps, size, rate)
+        key = digest, traffic.shape, traffic.device, self.seed, options.algorithm, steps, size, rate
         if weights := _last_pretraining.get(key):
             features.load_state_dict(weights)
         elif steps:
             torch.manual_seed(self.seed + 2)  # The same batches, whatever the scorer's size.
-            batches, optimiser = (
-                unlabelled_batches(traffic, size),
-                adam(features.parameters(), rate),
-            )
-            minimise(features.loss, batches, optimiser, steps, "Pretraining FEAWAD")
+            batches = unlabelled_batches(traffic, size)
+            minimise(features.loss, batches, adam(features, rate), steps, "Pretraining FEAWAD")
             _last_pretraining.clear()
             _last_pretraining[key] = deepcopy(features.state_dict())
+
+    def _train_jointly(self, data: Tensors) -> None:
+        options = self.options
+        noise = options.noise * data.traffic.std(0, correction=0)
+        unlabelled = min(len(data.traffic), options.batch_size // 2)  # A batch begins with these.
+
+        def loss(rows: Tensor, is_anomaly: Tensor, weights: Tensor) -> Tensor:
+            joint, deviation = self.network.losses(
+                rows + noise * torch.randn_like(rows), is_anomaly
+            )
+            suspects = deviation[:unlabelled].topk(int(options.suspect_share * unlabelled)).indices
+            return weights.index_fill(0, suspects, 0) @ joint
+
+        batches = balanced_batches(data, options.batch_size)
+        optimiser = adam(self.network, options.learning_rate)
+        averaged = int(options.averaged_share * options.steps)
+        minimise(
+            loss, batches, optimiser, options.steps, "Training FEAWAD", averaged_steps=averaged
+        )

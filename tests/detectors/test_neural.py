@@ -1,5 +1,7 @@
 """The networks against their papers' equations, and what the shared base promises."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -21,6 +23,7 @@ from streamad_detectors.dagmm import Mixture
 from streamad_detectors.dnn import DNN, DNNOptions
 from streamad_detectors.feawad import Feawad, FeawadNetwork, FeawadOptions
 from streamad_detectors.neural.convolution import primary_convolution
+from streamad_detectors.neural.training import minimise
 
 QUICK = {"steps": 5, "pretraining_steps": 5, "batch_size": 16}
 
@@ -55,7 +58,7 @@ def test_feawads_reconstruction_loss_has_a_gradient_that_moves_the_error(is_anom
     # Its scorer sees only the code, so whatever reaches the decoder comes from equation 6.
     network, rows = FeawadNetwork(6, FeawadOptions(factors=["h"])), torch.rand(8, 6)
     before = network.features(rows)["e"].mean()
-    network.loss(rows, torch.full((8,), is_anomaly), torch.full((8,), 1 / 8)).backward()
+    network.losses(rows, torch.full((8,), is_anomaly))[0].mean().backward()
     torch.optim.SGD(network.features.decoder.parameters(), lr=0.01).step()
     assert direction * (network.features(rows)["e"].mean() - before) > 1e-3
 
@@ -83,7 +86,8 @@ def test_each_of_feawads_ablations_is_a_different_model():
         (data(), {"seed": 1}),
         (data(), {"pretraining_steps": 6}),
         (data(), {"batch_size": 8}),
-        (data(), {"learning_rate": 0.01}),
+        (data(), {"pretraining_rate": 0.01}),
+        (data(), {"algorithm": "authors", "pretraining_rate": 0.001}),
         (data(1), {}),
     ],
 )
@@ -93,6 +97,33 @@ def test_a_remembered_pretraining_never_changes_a_result(training, earlier):
     feawad._last_pretraining.clear()
     feawad_scores(training, **earlier)
     np.testing.assert_array_equal(feawad_scores(data()), fresh)
+
+
+def test_the_authors_training_is_a_set_of_defaults():
+    options = FeawadOptions(algorithm="authors", learning_rate=0.5)
+    assert (options.pretraining_steps, options.noise, options.learning_rate) == (2000, 0, 0.5)
+
+
+def test_feawad_is_not_taught_that_hidden_anomalies_are_ordinary():
+    rows = np.random.default_rng(0).normal(0.3, 0.05, (230, 6)).astype(np.float32)
+    rows[:40, 0] += 0.6
+    hidden, training = rows[10:40], TrainingData(rows[10:], rows[:10], rows[:0])
+    scores = []
+    for share in (0, 0.15):
+        options = FeawadOptions(
+            steps=40, pretraining_steps=0, learning_rate=0.003, suspect_share=share
+        )
+        detector = Feawad(options)
+        detector.fit(training)
+        scores.append(detector.score(hidden).mean())
+    assert scores[1] > scores[0]
+
+
+def test_training_can_end_at_the_mean_of_its_last_steps():
+    weight = torch.zeros(1, requires_grad=True)
+    optimiser = torch.optim.SGD([weight], lr=1)
+    minimise(lambda: -weight.sum(), itertools.repeat(()), optimiser, 10, "", averaged_steps=4)
+    assert weight.item() == pytest.approx((7 + 8 + 9 + 10) / 4)
 
 
 def test_training_and_loading_leave_torchs_random_state_alone():

@@ -1,7 +1,7 @@
 """The training loop, and the ways to feed it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -27,24 +27,44 @@ def minimise(
     optimiser: torch.optim.Optimizer,
     steps: int,
     description: str,
+    *,
     max_gradient: float | None = None,
+    averaged_steps: int = 0,
 ) -> None:
-    """Take so many steps down the gradient of `loss(*batch)`."""
-    # Adam's averages for a silent unit decay into denormal numbers, on which CPUs are slow.
-    torch.set_flush_denormal(True)
-    try:
-        for _ in track(range(steps), description):
+    """Take so many steps down the gradient of `loss(*batch)`, and end at the last ones' mean."""
+    weights = optimiser.param_groups[0]["params"]
+    means = [each.detach().clone() for each in weights] if averaged_steps else []
+    with _without_denormals():
+        for step in track(range(steps), description):
             optimiser.zero_grad()
             loss(*next(batches)).backward()
             if max_gradient:
-                nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], max_gradient)
+                nn.utils.clip_grad_norm_(weights, max_gradient)
             optimiser.step()
+            if (count := step + 1 - (steps - averaged_steps)) > 0:
+                _move(means, weights, 1 / count)
+    if averaged_steps:
+        _move(weights, means, 1)
+
+
+@torch.no_grad()
+def _move(tensors: list[Tensor], targets: list[Tensor], share: float) -> None:
+    for tensor, target in zip(tensors, targets, strict=True):
+        tensor.lerp_(target, share)
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Adam's averages for a silent unit decay into denormal numbers, on which CPUs are slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
     finally:
         torch.set_flush_denormal(False)
 
 
-def adam(parameters: Iterable[Tensor], learning_rate: float, **more: Any) -> torch.optim.Adam:
-    return torch.optim.Adam(parameters, lr=learning_rate, fused=True, **more)
+def adam(network: nn.Module, learning_rate: float, decay: float = 0) -> torch.optim.Adam:
+    return torch.optim.Adam(network.parameters(), learning_rate, weight_decay=decay, fused=True)
 
 
 def draw(rows: Tensor, count: int) -> Tensor:
