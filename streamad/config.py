@@ -118,6 +118,23 @@ class RetentionSettings(Section):
     alerts_per_second: float = Field(default=100, ge=0)
 
 
+class ReviewSettings(Section):
+    enabled: bool | None = None
+    """By default, unless the run stops at the end of its input."""
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8470, ge=0, le=65_535)
+    token: SecretStr | None = Field(default=None, min_length=16)
+    entity: str | None = None
+
+
+class WebhookSettings(Section):
+    url: SecretStr
+    headers: dict[str, SecretStr] = {}
+    timeout: Seconds = Field(default=10, gt=0, le=300)
+    batch_size: int = Field(default=100, ge=1, le=1000)
+    requests_per_minute: float = Field(default=60, gt=0)
+
+
 class Config(Section):
     name: str | None = None
     store: str = Field(default="sqlite:///streamad.db", repr=False)
@@ -130,6 +147,8 @@ class Config(Section):
     model: ModelSettings = ModelSettings()
     retrain: RetrainSettings = RetrainSettings()
     retention: RetentionSettings = RetentionSettings()
+    review: ReviewSettings = ReviewSettings()
+    webhook: WebhookSettings | None = None
 
     def completed(self, endpoint: EndpointT) -> EndpointT:
         """The endpoint with the `[kafka]` settings under its own, if it is a topic."""

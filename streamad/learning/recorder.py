@@ -15,7 +15,7 @@ from streamad.learning.sampler import Sampled, Sampler
 from streamad.model.scoring import Result, Scored, record_ids
 from streamad.records.batch import Batch, DeadLetter, Positions
 from streamad.records.tables import records_of
-from streamad.store import journal, positions, sample, storms, verdicts
+from streamad.store import alerts, journal, positions, sample, storms, verdicts
 from streamad.store.pipeline import Pipeline, Transaction
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,7 @@ class _Pending:
 class Recorder:
     def __init__(self, pipeline: Pipeline, config: Config, clock: Callable[[], float]) -> None:
         self._pipeline = pipeline
+        self._config = config
         self._clock = clock
         self._rate = config.retention.alerts_per_second
         self._allowance, self._sealed_at = BURST * self._rate, clock()
@@ -134,7 +135,7 @@ class Recorder:
     ) -> None:
         rows = [row for kept in (*pending.alerts, *pending.awaited) for row in kept.rows()]
         with self._pipeline.write() as tx:
-            verdicts.add_records(tx, rows)
+            alerts.add(tx, rows, self._config, at)
             journal.add_dead_letters(tx, pending.dead_letters, at)
             journal.count(tx, pending.counts, at)
             for sampled in pending.periods:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from streamad.store.pipeline import Transaction
 from streamad.store.tables import positions
 
-Role = Literal["source", "sink", "verdicts"]
+Role = Literal["source", "sink", "verdicts", "webhook"]
 
 
 def load(tx: Transaction, role: Role) -> dict[str, Any]:

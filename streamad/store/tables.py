@@ -39,7 +39,7 @@ pipelines = sa.Table(
 
 positions = _owned(
     "positions",
-    _column("role", sa.Text),  # "source", "sink" or "verdicts"
+    _column("role", sa.Text),  # one of positions.Role
     _column("name", sa.Text),
     _column("state", sa.JSON),
     sa.Index("positions_by_name", "pipeline", "role", "name", unique=True),
@@ -68,6 +68,9 @@ decisions = _owned(
     sa.Index("decisions_in_order", "pipeline", "id"),
 )
 
+# The queue's order and all that it filters by, so that a search through it never reads a record.
+_QUEUE = ("alert", "anomaly", "muted", "score", "id", "at", "model")
+
 records = _owned(
     "records",  # alerts, and any other record that has a verdict
     _column("key", sa.Text),
@@ -81,10 +84,26 @@ records = _owned(
     _column("why", sa.JSON),
     sa.Column("anomaly", sa.Boolean),  # the verdict in force, if there is one
     sa.Column("verdict", sa.BigInteger),
+    sa.Column("entity", sa.Text, nullable=False, default=""),
+    sa.Column("muted", sa.Boolean, nullable=False, default=False),
     sa.Index("records_by_key", "pipeline", "key", unique=True),
     sa.Index("records_by_id", "pipeline", "record_id"),
     sa.Index("records_by_time", "pipeline", "at"),
     sa.Index("records_by_verdict", "pipeline", "anomaly", "score"),
+    sa.Index("records_in_order", "pipeline", "id"),
+    sa.Index("records_in_queue", "pipeline", *_QUEUE, "entity"),
+    sa.Index("records_of_entity", "pipeline", "entity", *_QUEUE),
+)
+
+mutes = _owned(
+    "mutes",
+    _column("field", sa.Text),
+    _column("value", sa.Text),
+    _column("reason", sa.Text),
+    _column("who", sa.Text),
+    _column("at", sa.Double),
+    sa.Column("expires", sa.Double),
+    _column("hits", sa.BigInteger),
 )
 
 verdicts = _owned(

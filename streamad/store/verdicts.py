@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from streamad.store.pipeline import Row, Transaction
 from streamad.store.tables import records, verdicts
 
-_JUDGED = records.c.anomaly.in_((True, False))  # unlike IS NOT NULL, this always uses the index
+JUDGED = records.c.anomaly.in_((True, False))  # unlike IS NOT NULL, this always uses the index
 _WAITING = verdicts.c.record.is_(None) & (verdicts.c.matches == 0)
 
 
@@ -93,12 +93,12 @@ def unmatched(tx: Transaction) -> Sequence[Row]:
 
 def judged(tx: Transaction) -> Sequence[Row]:
     """The records that have a verdict in force."""
-    return tx.rows(tx.select(records).where(_JUDGED).order_by(records.c.id))
+    return tx.rows(tx.select(records).where(JUDGED).order_by(records.c.id))
 
 
 def tally(tx: Transaction, *conditions: Any) -> tuple[int, int]:
     """How many of those records are judged anomalies, and how many normal."""
-    query = tx.select(records, records.c.anomaly, sa.func.count()).where(_JUDGED, *conditions)
+    query = tx.select(records, records.c.anomaly, sa.func.count()).where(JUDGED, *conditions)
     counts = {row.anomaly: row[1] for row in tx.rows(query.group_by(records.c.anomaly))}
     return counts.get(True, 0), counts.get(False, 0)
 

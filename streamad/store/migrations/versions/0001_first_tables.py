@@ -81,6 +81,21 @@ def upgrade() -> None:
     )
     op.create_index("models_by_id", "models", ["pipeline", "model"], unique=True)
     op.create_table(
+        "mutes",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("pipeline", sa.Integer(), nullable=False),
+        sa.Column("field", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("expires", sa.Double(), nullable=True),
+        sa.Column("hits", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["pipeline"], ["pipelines.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "positions",
         sa.Column("id", SERIAL, nullable=False),
         sa.Column("pipeline", sa.Integer(), nullable=False),
@@ -107,6 +122,8 @@ def upgrade() -> None:
         sa.Column("why", sa.JSON(), nullable=False),
         sa.Column("anomaly", sa.Boolean(), nullable=True),
         sa.Column("verdict", sa.BigInteger(), nullable=True),
+        sa.Column("entity", sa.Text(), nullable=False),
+        sa.Column("muted", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["pipeline"], ["pipelines.id"]),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
@@ -115,6 +132,17 @@ def upgrade() -> None:
     op.create_index("records_by_key", "records", ["pipeline", "key"], unique=True)
     op.create_index("records_by_time", "records", ["pipeline", "at"])
     op.create_index("records_by_verdict", "records", ["pipeline", "anomaly", "score"])
+    op.create_index("records_in_order", "records", ["pipeline", "id"])
+    op.create_index(
+        "records_in_queue",
+        "records",
+        ["pipeline", "alert", "anomaly", "muted", "score", "id", "at", "model", "entity"],
+    )
+    op.create_index(
+        "records_of_entity",
+        "records",
+        ["pipeline", "entity", "alert", "anomaly", "muted", "score", "id", "at", "model"],
+    )
     op.create_table(
         "samples",
         sa.Column("id", SERIAL, nullable=False),

@@ -1,0 +1,47 @@
+"""Says whom an alert is about: the user, card or host by which the queue is grouped."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from streamad.config import Config
+
+LONGEST = 200  # characters, so that any value fits an index
+
+# The likeliest first, for a pipeline that names no entity.
+NAMES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(user|customer|account|client|member)(id|name|number|no)?",
+        r"(card|cc)(id|number|num|no|hash)?|pan",
+        r"(id)?origh|(src|source|client|remote)(ip|addr|address|host)?|ipv4srcaddr",
+        r"(device|host|sender|seller|merchant)(id|name)?|ip(address)?",
+    )
+]
+
+
+def field_of(fields: Mapping[str, Any], config: Config) -> str | None:
+    """The record's entity field, in the record's own spelling."""
+    return _chosen(tuple(fields), config.review.entity)
+
+
+def entity_of(fields: Mapping[str, Any], config: Config) -> str:
+    """Empty for a record that has none."""
+    name = field_of(fields, config)
+    return text_of(fields[name]).replace("\0", "\ufffd")[:LONGEST] if name else ""
+
+
+def text_of(value: Any) -> str:
+    """A stored value as text, the same whichever type its batch gave it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return re.sub(r"^(-?\d+)\.0$", r"\1", str(value).strip())
+
+
+@lru_cache(maxsize=256)
+def _chosen(names: tuple[str, ...], wanted: str | None) -> str | None:
+    if wanted is not None:
+        return next((name for name in names if name.casefold() == wanted.casefold()), None)
+    letters = {name: re.sub(r"[\W_]", "", name).lower() for name in names}
+    return next((name for like in NAMES for name in names if like.fullmatch(letters[name])), None)

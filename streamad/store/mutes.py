@@ -1,0 +1,108 @@
+"""Mute rules, which keep expected alerts from the queue and the webhook. They teach nothing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from typing import Any
+
+from streamad.errors import StreamadError
+from streamad.store.entities import text_of
+from streamad.store.pipeline import MOST_PARAMETERS, Pipeline, Row, Transaction
+from streamad.store.tables import mutes, records
+
+
+@dataclass(frozen=True)
+class Rule:
+    field: str
+    value: str
+    """One value of the field, or a range of addresses such as 10.0.0.0/8."""
+
+    def matches(self, fields: Mapping[str, Any]) -> bool:
+        wanted = self.field.casefold()
+        found = (value for name, value in fields.items() if name.casefold() == wanted)
+        return any(text == self.value or self._in_range(text) for text in map(text_of, found))
+
+    @cached_property
+    def network(self) -> IPv4Network | IPv6Network | None:
+        try:
+            return ip_network(self.value, strict=False)
+        except ValueError:
+            return None
+
+    def _in_range(self, text: str) -> bool:
+        if self.network is None:
+            return False
+        try:
+            address = ip_address(text)
+        except ValueError:
+            return False
+        return (getattr(address, "ipv4_mapped", None) or address) in self.network
+
+
+def listing(tx: Transaction) -> Sequence[Row]:
+    return tx.rows(tx.select(mutes).order_by(mutes.c.id.desc()))
+
+
+def add(
+    pipeline: Pipeline, rule: Rule, reason: str, who: str, at: float, expires: float | None
+) -> int:
+    """Store a rule, and mute the open alerts that it fits. Gives its id."""
+    with pipeline.write() as tx:
+        facts = {"reason": reason, "who": who, "at": at, "expires": expires, "hits": 0}
+        mute_id = tx.insert(mutes, field=rule.field, value=rule.value, **facts)
+    for page in _unjudged(pipeline, muted=False):
+        if hits := [row.id for row in page if rule.matches(row.fields)]:
+            with pipeline.write() as tx:
+                _mute(tx, mute_id, hits)
+    return mute_id
+
+
+def remove(pipeline: Pipeline, mute_id: int, now: float) -> None:
+    """Delete a rule. What it fits returns to the queue, unless another rule in force fits too."""
+    with pipeline.write() as tx:
+        if not (stored := tx.first(tx.select(mutes).where(mutes.c.id == mute_id))):
+            raise StreamadError(f"there is no mute rule {mute_id}")
+        tx.delete(mutes, mutes.c.id == mute_id)
+        rule, others = Rule(stored.field, stored.value), _in_force(tx, now).values()
+    for page in _unjudged(pipeline, muted=True):
+        fitting = (row for row in page if rule.matches(row.fields))
+        if freed := [row.id for row in fitting if not any(r.matches(row.fields) for r in others)]:
+            with pipeline.write() as tx:
+                tx.update(records, records.c.id.in_(freed), muted=False)
+
+
+def apply(tx: Transaction, after: int, now: float) -> None:
+    """Put the alerts stored since the id `after` to the rules in force."""
+    rules = _in_force(tx, now)
+    while rules and (page := _page(tx, after)):
+        for mute_id, rule in rules.items():
+            if hits := [row.id for row in page if row.alert and rule.matches(row.fields)]:
+                _mute(tx, mute_id, hits)
+        after = page[-1].id
+
+
+def _in_force(tx: Transaction, now: float) -> dict[int, Rule]:
+    rows = (row for row in listing(tx) if row.expires is None or row.expires > now)
+    return {row.id: Rule(row.field, row.value) for row in rows}
+
+
+def _mute(tx: Transaction, mute_id: int, hits: list[int]) -> None:
+    if tx.update(mutes, mutes.c.id == mute_id, hits=mutes.c.hits + len(hits)):  # unless removed
+        tx.update(records, records.c.id.in_(hits), muted=True)
+
+
+def _unjudged(pipeline: Pipeline, muted: bool) -> Iterator[list[Row]]:
+    """Page by page, so that the daemon never waits long for the store."""
+    after = 0
+    while True:
+        with pipeline.read() as tx:
+            if not (page := _page(tx, after)):
+                return
+        yield [row for row in page if row.alert and row.anomaly is None and row.muted == muted]
+        after = page[-1].id
+
+
+def _page(tx: Transaction, after: int) -> Sequence[Row]:
+    query = tx.select(records, *records.c["id", "fields", "alert", "anomaly", "muted"])
+    return tx.rows(query.where(records.c.id > after).order_by(records.c.id).limit(MOST_PARAMETERS))
