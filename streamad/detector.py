@@ -48,7 +48,7 @@ class Detector(ABC, Generic[OptionsT]):
     """Numbers arrive about 0 to 1 ("unit"), with mean 0 and variance 1, or as they are."""
 
     folds: int = 3
-    """How many extra fits may be spent on scoring known anomalies that a fit has not seen."""
+    """How many extra fits may score labelled rows that they have not seen. 0: it uses no labels."""
 
     keeps_rows: bool = False
     """Whether `state` holds training rows, which a user who shares the model is told."""

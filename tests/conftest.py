@@ -123,7 +123,7 @@ def faulty_plugin(monkeypatch):
     """Installs tests/fixtures/plugin, here and in child processes."""
     path = str(Path(__file__).parent / "fixtures" / "plugin")
     monkeypatch.syspath_prepend(path)
-    monkeypatch.setenv("PYTHONPATH", path)
+    monkeypatch.setenv("PYTHONPATH", path, prepend=os.pathsep)
     registry.cache_clear()
     yield
     registry.cache_clear()

@@ -54,7 +54,7 @@ def fit_model(
     examples: Examples, fields: Sequence[Field], stated: FieldSettings, settings: ModelSettings
 ) -> Trained:
     rng = np.random.default_rng(settings.seed)
-    judged_normal = examples.false_alarms
+    labelled = np.append(examples.anomalies, examples.false_alarms)
     examples = _with_reference(_readable(examples, fields), settings, rng)
     name, new_detector = _choose_detector(settings, len(examples.anomalies))
     detector = new_detector()
@@ -82,7 +82,7 @@ def fit_model(
         false_alarms=len(examples.false_alarms),
     )
     calibration, _ = _calibrate(detector, scaled, reference, settings)
-    unseen = np.intersect1d(judged_normal, examples.reference)
+    unseen = np.intersect1d(labelled, examples.reference) if detector.folds else labelled
     held_out[unseen] = _rarities(detector, calibration, scaled, unseen)
     return Trained(Model(card, encoder, detector, calibration, stated.hash_key), held_out)
 

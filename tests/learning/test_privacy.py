@@ -35,7 +35,8 @@ def test_hidden_fields_reach_no_store_result_log_or_model(cli, feed, monkeypatch
     assert len(cli("dead-letters").results) == 2
 
     model = streamad.load("m")
-    known, new = model.score([odd, odd | {"card": "5500000000000004"}])
+    usual = with_cards(payments(1))[0]
+    known, new = model.score([usual, usual | {"card": "5500000000000004"}])
     assert known < 2 < new
     with pytest.raises(streamad.StreamadError, match="another hash key"):
         streamad.load("m", hash_key="another").score([odd])

@@ -1,0 +1,59 @@
+import json
+from enum import StrEnum
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer, echo
+
+from streamad_bench.options import DEFAULT_OUTPUT, DataDir, Output
+
+app = Typer()
+
+
+class Part(StrEnum):
+    KAFKA = "kafka"
+    FILES = "files"
+    LATENCY = "latency"
+    MEMORY = "memory"
+    API = "api"
+    DETECTORS = "detectors"
+
+
+@app.command()
+def speed(
+    parts: Annotated[list[Part] | None, Argument(help="By default, kafka and files.")] = None,
+    broker: Annotated[
+        str | None,
+        Option(envvar="STREAMAD_TEST_BROKER", help="HOST:PORT of a broker to make topics on."),
+    ] = None,
+    detector: Annotated[str, Option(help="See `streamad plugins`.")] = "auto",
+    copies: Annotated[int, Option(min=1, help="How many times over the records are read.")] = 3,
+    rounds: Annotated[int, Option(min=1, help="How many runs to take the median of.")] = 3,
+    quix: Annotated[
+        Path | None, Option(help="A Python that has quixstreams and river, to time them too.")
+    ] = None,
+    data_dir: DataDir = None,
+    output: Output = DEFAULT_OUTPUT,
+) -> None:
+    """Records per CPU-second, latency and memory, beside tuned scripts on other tools."""
+    import tempfile
+
+    from streamad_bench.speed.workload import Workload
+    from streamad_bench.tables import markdown
+
+    output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        workload = Workload(Path(folder), data_dir, detector, copies, rounds, broker, quix)
+        for part in parts or [*[Part.KAFKA] * bool(broker), Part.FILES]:
+            rows = list(import_module(f"streamad_bench.speed.{part}").measure(workload))
+            text = markdown(list(rows[0]), [list(map(_shown, row.values())) for row in rows])
+            (output / f"speed-{part}.json").write_text(json.dumps(rows, indent=2))
+            (output / f"speed-{part}.md").write_text(text + "\n")
+            echo(text + "\n")
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, float):
+        return f"{float(f'{value:.3g}'):,.10g}"
+    return "" if value is None else str(value)

@@ -1,0 +1,44 @@
+"""From a topic to a topic."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from streamad_bench.speed.workload import Row, Workload
+
+
+def measure(workload: Workload) -> Iterator[Row]:
+    with (
+        workload.topic(workload.copies) as long,
+        workload.topic(1) as short,
+        workload.topic() as sink,
+    ):
+        size = len(workload.table)
+        fast = partial(workload.time, source=long, sink=sink, records=size * workload.copies)
+        slow = partial(workload.time, source=short, sink=sink, records=size)
+        contenders = {
+            "ours, alerts": partial(fast, "product", "run", client="confluent", only_alerts=True),
+            "pyod, alerts": partial(fast, "peers", "confluent_pyod", only_alerts=True),
+            "ours": partial(fast, "product", "run", client="confluent", only_alerts=False),
+            "pyod": partial(fast, "peers", "confluent_pyod", only_alerts=False),
+            "ceiling": partial(fast, "peers", "ceiling"),
+            "ours, slow": partial(slow, "product", "run", client="kafka-python", only_alerts=False),
+            "pyod, slow": partial(slow, "peers", "kafka_python_pyod", only_alerts=False),
+        }
+        if workload.quix:
+            contenders["quix"] = partial(slow, "peers", "quix_river", workload.quix)
+        rates = workload.rates(contenders)
+    for title, peer, ours in (
+        ("confluent-kafka + orjson + PyOD IForest, alerts only", "pyod, alerts", "ours, alerts"),
+        ("the same, a result for every record", "pyod", "ours"),
+        ("Quix Streams + River HalfSpaceTrees, alerts only", "quix", "ours, alerts"),
+        ("kafka-python + orjson + PyOD IForest, every record", "pyod, slow", "ours, slow"),
+        ("confluent-kafka + msgspec and no model, every record", "ceiling", "ours"),
+    ):
+        if peer in rates:
+            ratio = rates[ours] / rates[peer]
+            yield {
+                "Kafka to Kafka": title,
+                "peer": rates[peer],
+                "streamad": rates[ours],
+                "ratio": ratio,
+            }

@@ -1,0 +1,47 @@
+"""streamad as users run it, with every default on."""
+
+import importlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamad import Batch, Config
+from streamad.daemon import Daemon
+from streamad.model.scoring import Scored
+from streamad.stream import offline
+from streamad_bench.speed.stopwatch import Stopwatch, Task, main
+
+# The daemon imports these in the background, once, while it scores: they are start-up.
+LATE_IMPORTS = ("river.drift",)
+
+
+def run(task: Task, watch: Stopwatch) -> None:
+    for name in LATE_IMPORTS:
+        importlib.import_module(name)
+    prefix = f"kafka://{task['broker']}/" if "client" in task else ""
+    settings = {
+        "source": {"url": prefix + task["source"], "group": task["group"], "until_end": True},
+        "sinks": [{"url": prefix + task["sink"], "only_alerts": task["only_alerts"]}],
+        "kafka": {"client": task["client"]} if prefix else {},
+        "model": {"file": task["model"]},
+    }
+
+    def observe(scored: Scored) -> None:
+        watch.count(len(scored.batch))
+
+    Daemon(Config.model_validate(settings | task.get("settings", {})), observers=[observe]).run()
+
+
+def score(task: Task, watch: Stopwatch) -> None:
+    config = Config.model_validate({"model": {"file": task["model"]}} | task.get("settings", {}))
+
+    def counted() -> Iterator[Batch]:
+        for batch in offline.read_data(task["source"], config):
+            yield batch
+            watch.count(len(batch))
+
+    with Path("results.jsonl").open("wb") as file:
+        offline.score_batches(counted(), file, config)
+
+
+if __name__ == "__main__":
+    main(globals())

@@ -1,0 +1,1 @@
+"""`streamad bench stream`: the whole learning loop, with a simulated analyst."""

@@ -1,0 +1,152 @@
+"""Runs a labelled stream through the daemon, on a clock that counts a second for each record."""
+
+import logging
+import tempfile
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+from numpy.typing import NDArray
+
+import streamad
+from streamad.daemon import Daemon
+from streamad.model.labels import true_labels
+from streamad.model.scoring import Scored
+from streamad.store import models, verdicts
+from streamad.store.pipeline import Pipeline
+from streamad.store.verdicts import Verdict
+from streamad.stream.warm_up import FULL
+from streamad_bench.own_file import read_records
+
+STEP = 500  # records in a batch, and between two looks at the verdicts that are due
+
+
+class Stream(NamedTuple):
+    name: str
+    table: pa.Table
+    """Without the label, which only the simulated analyst sees."""
+    is_anomaly: NDArray[np.bool_]
+
+    @classmethod
+    def read(cls, path: Path, label: str, ignore: Sequence[str]) -> Self:
+        table = read_records(path)
+        hidden = {name.strip().casefold() for name in (label, *ignore)}
+        kept = [name for name in table.column_names if name.casefold() not in hidden]
+        if len(table) <= FULL:
+            raise streamad.StreamadError(f"a replay needs more than the warm-up's {FULL:,} records")
+        return cls(path.stem, table.select(kept), true_labels(table, label))
+
+
+class Run(NamedTuple):
+    alerts: NDArray[np.bool_]
+    promotions: int = 0
+    refusals: int = 0
+
+
+class Analyst:
+    """Simulated: judges every alert and nothing else, late, and sometimes wrongly."""
+
+    def __init__(self, answers: NDArray[np.bool_] | None, delay: int, size: int) -> None:
+        self.alerts = np.zeros(size, bool)
+        self.seen = 0
+        self._answers = answers
+        self._delay = delay
+        self._queue: deque[tuple[int, str]] = deque()
+
+    def see(self, scored: Scored, pipeline: Pipeline) -> None:
+        rows = scored.alert_batch.offsets - 1
+        self.alerts[rows] = True
+        self.seen += len(scored.batch) + len(scored.batch.dead_letters)
+        if self._answers is None:
+            return
+        self._queue += zip(
+            rows.tolist(), (result.id for result in scored.alert_results), strict=True
+        )
+        with pipeline.write() as tx:
+            while self._queue and self._queue[0][0] + self._delay < self.seen:
+                row, record_id = self._queue.popleft()
+                verdicts.give(
+                    tx, Verdict(record_id, bool(self._answers[row]), "simulated"), self.seen
+                )
+
+
+@dataclass(frozen=True)
+class Replay:
+    stream: Stream
+    detector: str
+    alert_rate: float
+    delay: int
+    every: int
+    error_rate: float
+    seed: int
+
+    def through_the_loop(self, verdicts: bool) -> Run:
+        truth = self.stream.is_anomaly
+        wrong = np.random.default_rng(self.seed).random(len(truth)) < self.error_rate
+        analyst = Analyst(truth ^ wrong if verdicts else None, self.delay, len(truth))
+        steps = streamad.track(range(0, len(truth), STEP), "Replaying")
+
+        def observe(scored: Scored) -> None:
+            analyst.see(scored, daemon.pipeline)
+            next(steps, None)
+
+        logging.getLogger("streamad").setLevel(logging.WARNING)
+        with tempfile.TemporaryDirectory() as folder:
+            pyarrow.parquet.write_table(self.stream.table, f"{folder}/stream.parquet")
+            config = self._config(folder)
+            daemon = Daemon(
+                config, clock=lambda: analyst.seen, observers=[observe], tick_records=STEP
+            )
+            daemon.run()
+            with daemon.pipeline.read() as tx:
+                outcomes = [decision.outcome for decision in models.history(tx)]
+        return Run(analyst.alerts, outcomes.count("promoted") - 1, outcomes.count("refused"))
+
+    def half_space_trees(self) -> Run:
+        """River's own recipe: a running scaler, and a running quantile for the threshold."""
+        from river import anomaly, preprocessing
+
+        encoder = streamad.train(self.stream.table[:FULL], detector="iforest").encoder
+        features = np.nan_to_num(encoder.features(encoder.read(self.stream.table).values).T)
+        scaler = preprocessing.MinMaxScaler()
+        trees = anomaly.QuantileFilter(
+            anomaly.HalfSpaceTrees(seed=self.seed), q=1 - self.alert_rate
+        )
+        alerts = np.zeros(len(features), bool)
+        for row in streamad.track(range(len(features)), "HalfSpaceTrees"):
+            record = dict(enumerate(features[row].tolist()))
+            scaler.learn_one(record)
+            scaled = scaler.transform_one(record)
+            alerts[row] = trees.classify(trees.score_one(scaled))
+            trees.learn_one(scaled)
+        return Run(alerts)
+
+    def _config(self, folder: str) -> streamad.Config:
+        schedule = {
+            "every": self.every,
+            "min_gap": self.every,
+            "after_verdicts": 0,
+            "on_drift": False,
+        }
+        return streamad.Config.model_validate(
+            {
+                "store": f"sqlite:///{folder}/store.db",
+                "source": {
+                    "url": f"{folder}/stream.parquet",
+                    "until_end": True,
+                    "batch_size": STEP,
+                },
+                "sinks": [{"url": f"{folder}/alerts.jsonl", "only_alerts": True}],
+                "model": {
+                    "detector": self.detector,
+                    "alert_rate": self.alert_rate,
+                    "seed": self.seed,
+                },
+                "retrain": schedule,
+            }
+        )
