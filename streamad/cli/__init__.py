@@ -6,8 +6,8 @@ import sys
 
 import typer
 
-from streamad.cli import learning, models, scoring
-from streamad.cli.output import log_to_stderr, printable
+from streamad.cli import learning, models, review, scoring
+from streamad.cli.output import last_words, log_to_stderr
 from streamad.errors import StreamadError
 from streamad.plugins import registry
 
@@ -20,7 +20,7 @@ def make_app() -> typer.Typer:
         pretty_exceptions_enable=False,  # they would print local variables, records among them
         rich_markup_mode=None,
     )
-    for commands in (scoring.app, learning.app):
+    for commands in (scoring.app, review.app, learning.app):
         app.add_typer(commands)
     app.add_typer(models.app, name="models")
     for hook in registry().implementations("streamad_commands"):
@@ -39,4 +39,4 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
     except (StreamadError, OSError) as error:
-        sys.exit(f"error: {printable(str(error))}")
+        sys.exit(last_words(error))

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamad.cli.output import LogFormat
+
 if TYPE_CHECKING:
     from streamad.config import Config
     from streamad.store.pipeline import Pipeline
@@ -17,6 +19,9 @@ ConfigFile = Annotated[
 ]
 PipelineName = Annotated[
     str | None, typer.Option("--pipeline", help="Which pipeline, if the store has several.")
+]
+Logs = Annotated[
+    LogFormat, typer.Option("--log-format", envvar="STREAMAD_LOG_FORMAT", help="Of stderr.")
 ]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 import sqlalchemy as sa
@@ -45,7 +45,9 @@ class Queue:
     def __init__(self, tx: Transaction, wanted: Filter) -> None:
         self._tx = tx
         self._wanted = wanted
-        self._entity, self._ids, self._text = wanted.entity, list[int](), None
+        self._entity = wanted.entity
+        self._ids: list[int] = []
+        self._text = ""
         if wanted.search:
             self._resolve(wanted.search)
 
@@ -139,6 +141,12 @@ def last_id(tx: Transaction) -> int:
 
 def among(tx: Transaction, ids: Sequence[int]) -> list[Row]:
     return list(tx.rows_among(tx.select(records).where(records.c.alert), records.c.id, ids))
+
+
+def of_entity(tx: Transaction, entity: str, most: int) -> dict[State, list[Row]]:
+    """The entity's worst alerts in each state."""
+    states = get_args(State) if entity else ()
+    return {s: Queue(tx, Filter(s, entity)).page(None, most, grouped=False) for s in states}
 
 
 def stored_after(tx: Transaction, after: int, most: int) -> Sequence[Row]:

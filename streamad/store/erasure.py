@@ -45,6 +45,7 @@ def purge(tx: Transaction, field: str, texts: list[str], is_id: bool) -> tuple[C
         erased["verdicts"] += tx.delete(verdicts, (verdicts.c.record == record) | waiting)
     if is_id:
         erased["verdicts"] += tx.delete(verdicts, verdicts.c.record_id.in_(texts))
+    erased["mute rules"] = tx.delete(tables.mutes, tables.mutes.c.value.in_(texts))
     erased["sampled records"] = _purge_sample(tx, field, wanted)
     # A dead letter has no fields to go by, so any that holds the text goes.
     for letter in tx.rows(tx.select(dead_letters, dead_letters.c.id, dead_letters.c.payload)):

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from streamad.records.batch import DeadLetter
 from streamad.store.pipeline import Row, Transaction
@@ -15,8 +16,11 @@ def add_dead_letters(tx: Transaction, letters: Iterable[DeadLetter], at: float) 
     tx.insert_new(dead_letters, ({"key": _key(each), "at": at, **vars(each)} for each in letters))
 
 
-def latest_dead_letters(tx: Transaction, most: int | None = None) -> Sequence[Row]:
-    return tx.rows(tx.select(dead_letters).order_by(dead_letters.c.id.desc()).limit(most))
+def latest_dead_letters(
+    tx: Transaction, *conditions: Any, most: int | None = None
+) -> Sequence[Row]:
+    query = tx.select(dead_letters).where(*conditions)
+    return tx.rows(query.order_by(dead_letters.c.id.desc()).limit(most))
 
 
 def count(tx: Transaction, counts: Counter[str], at: float) -> None:

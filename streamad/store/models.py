@@ -16,6 +16,7 @@ KEPT_LIVE = 20  # of the models that have been live, so that a rollback has some
 KEPT_OTHERS = 5
 
 Outcome = Literal["promoted", "waiting", "refused", "failed", "rolled back"]
+WENT_LIVE = decisions.c.outcome.in_(("promoted", "rolled back"))
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,7 @@ def roll_back(tx: Transaction, who: str, at: float) -> str:
 
 def prune(tx: Transaction) -> None:
     """Drop the bytes of old models. Their cards and decisions stay."""
-    went_live = decisions.c.outcome.in_(("promoted", "rolled back"))
-    kept = [*history(tx, went_live, most=KEPT_LIVE), *history(tx, ~went_live, most=KEPT_OTHERS)]
+    kept = [*history(tx, WENT_LIVE, most=KEPT_LIVE), *history(tx, ~WENT_LIVE, most=KEPT_OTHERS)]
     kept += history(tx, decisions.c.outcome == "waiting", most=1)
     old = models.c.model.not_in([row.model for row in kept if row.model])
     tx.update(models, old, models.c.data.is_not(None), data=None, held_out={})

@@ -46,8 +46,8 @@ def listing(tx: Transaction) -> Sequence[Row]:
 
 def add(
     pipeline: Pipeline, rule: Rule, reason: str, who: str, at: float, expires: float | None
-) -> int:
-    """Store a rule, and mute the open alerts that it fits. Gives its id."""
+) -> Row:
+    """Store a rule, and mute the open alerts that it fits."""
     with pipeline.write() as tx:
         facts = {"reason": reason, "who": who, "at": at, "expires": expires, "hits": 0}
         mute_id = tx.insert(mutes, field=rule.field, value=rule.value, **facts)
@@ -55,14 +55,14 @@ def add(
         if hits := [row.id for row in page if rule.matches(row.fields)]:
             with pipeline.write() as tx:
                 _mute(tx, mute_id, hits)
-    return mute_id
+    with pipeline.read() as tx:
+        return _stored(tx, mute_id)
 
 
 def remove(pipeline: Pipeline, mute_id: int, now: float) -> None:
     """Delete a rule. What it fits returns to the queue, unless another rule in force fits too."""
     with pipeline.write() as tx:
-        if not (stored := tx.first(tx.select(mutes).where(mutes.c.id == mute_id))):
-            raise StreamadError(f"there is no mute rule {mute_id}")
+        stored = _stored(tx, mute_id)
         tx.delete(mutes, mutes.c.id == mute_id)
         rule, others = Rule(stored.field, stored.value), _in_force(tx, now).values()
     for page in _unjudged(pipeline, muted=True):
@@ -80,6 +80,12 @@ def apply(tx: Transaction, after: int, now: float) -> None:
             if hits := [row.id for row in page if row.alert and rule.matches(row.fields)]:
                 _mute(tx, mute_id, hits)
         after = page[-1].id
+
+
+def _stored(tx: Transaction, mute_id: int) -> Row:
+    if stored := tx.first(tx.select(mutes).where(mutes.c.id == mute_id)):
+        return stored
+    raise StreamadError(f"there is no mute rule {mute_id}")
 
 
 def _in_force(tx: Transaction, now: float) -> dict[int, Rule]:

@@ -62,6 +62,11 @@ class Delivery:
         self._checkpoint: _Checkpoint | None = None
         self._due = time.monotonic() + INTERVAL
         self._away = ""
+        self.ticked = time.monotonic()
+
+    @property
+    def is_away(self) -> bool:
+        return bool(self._away)
 
     @property
     def is_full(self) -> bool:
@@ -78,7 +83,8 @@ class Delivery:
     def tick(self) -> None:
         """Move the regular checkpoint along, without waiting for the store."""
         saving = self._checkpoint and self._checkpoint.saving
-        if saving or time.monotonic() >= self._due:
+        self.ticked = time.monotonic()
+        if saving or self.ticked >= self._due:
             self._advance(patience=0)
 
     def hand_over(self) -> None:

@@ -50,6 +50,7 @@ class FileSink(Sink):
         self._file = self._locked()
         size = self._size()
         if size and not self._is_ours(state, size):
+            self.close()  # and with it the lock
             raise StreamadError(
                 f"{self._path} holds something that this pipeline did not write; "
                 "move it away, or name another file"

@@ -45,6 +45,9 @@ class Consumer(Protocol):
     def fetch(self, most: int) -> Fetched | None: ...
     def committed(self, partition: int) -> int | None: ...
     def bounds(self, partition: int) -> tuple[int, int]: ...
+    def last_known_end(self, partition: int) -> int | None:
+        """The high watermark of the latest fetch, without asking the broker."""
+
     def position(self, partition: int) -> int | None:
         """How far reading has got, which may be past the last message."""
 

@@ -144,6 +144,10 @@ class Consumer(_Client):
             low, high = self._client.get_watermark_offsets(self._at(partition), REQUEST_SECONDS)
         return low, high
 
+    def last_known_end(self, partition: int) -> int | None:
+        _, high = self._client.get_watermark_offsets(self._at(partition), cached=True)
+        return high if high >= 0 else None
+
     def position(self, partition: int) -> int | None:
         return self._ends.get(partition)
 

@@ -173,6 +173,12 @@ class Consumer:
             low = self._client.beginning_offsets([at], REQUEST_MS)[at]
             return low, self._client.end_offsets([at], REQUEST_MS)[at]
 
+    def last_known_end(self, partition: int) -> int | None:
+        with suppress(errors.KafkaError, KeyError):
+            end: int | None = self._client.highwater(self._at(partition))
+            return end
+        return None
+
     def position(self, partition: int) -> int | None:
         with suppress(errors.KafkaError, KeyError):  # a rebalance may take it at any moment
             position: int | None = self._client.position(self._at(partition), timeout_ms=0)

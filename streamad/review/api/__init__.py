@@ -1,0 +1,1 @@
+"""The JSON API, which is all that the page uses."""

@@ -1,0 +1,35 @@
+"""Types that several parts of the API share."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from streamad.review.desk import Desk
+
+
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    return desk
+
+
+TheDesk = Annotated[Desk, Depends(_desk)]
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+Text = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=2000, pattern=r"^[^\x00]*$")
+]
+Name = Annotated[Text, StringConstraints(min_length=1, max_length=200)]
+
+
+class Signed(BaseModel):
+    """A change, and who makes it."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    who: Name = "analyst"
+
+
+class Stored(BaseModel):
+    """An answer that can be made from a row of the store."""
+
+    model_config = ConfigDict(from_attributes=True)

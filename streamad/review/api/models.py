@@ -1,0 +1,103 @@
+"""Models, the gate's decisions, and the operator's say in them."""
+
+from collections import Counter
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from streamad.review.api.common import Name, Signed, Stored, TheDesk
+from streamad.store import models, tables, trends
+from streamad.store.pipeline import Row
+
+router = APIRouter(tags=["models"])
+
+SHOWN = 200  # decisions
+
+
+class Decision(Stored):
+    at: float
+    outcome: models.Outcome
+    trigger: str
+    reason: str
+    model: str | None
+    previous: str | None
+    figures: dict[str, Any]
+
+
+class Model(BaseModel):
+    id: str
+    at: float
+    kept: bool = Field(description="Whether it can still be made live.")
+    detector: str
+    alert_rate: float
+    traffic: int = Field(description="Records that it was fitted to and calibrated on.")
+    anomalies: int
+    false_alarms: int
+    judged_anomalies: int = Field(description="Among its own alerts.")
+    judged_normal: int
+
+
+class Models(BaseModel):
+    live: str | None
+    pinned: bool = Field(description="Whether a rollback holds.")
+    training: bool
+    decisions: list[Decision] = Field(description="The latest first.")
+    models: dict[str, Model]
+
+
+class Promotion(Signed):
+    model: Name | None = Field(None, description="By default, the one that waits.")
+
+
+@router.get("/models")
+def list_models(desk: TheDesk) -> Models:
+    training = desk.trainer.is_busy()  # first, so that a retrain that has ended has its decision
+    with desk.pipeline.read() as tx:
+        history, live = models.history(tx, most=SHOWN), models.live_id(tx)
+        judged, c = trends.by_model(tx), tables.models.c
+        query = tx.select(tables.models, c.model, c.at, c.card, c.data.is_not(None).label("kept"))
+        found = tx.rows_among(query, c.model, {live, *(row.model for row in history)} - {None})
+        return Models(
+            live=live,
+            pinned=models.is_pinned(tx),
+            training=training,
+            decisions=list(map(Decision.model_validate, history)),
+            models={row.model: _model(row, judged[row.model]) for row in found},
+        )
+
+
+@router.post("/models/retrain", status_code=202)
+def retrain(desk: TheDesk) -> None:
+    """Start a retrain. Its decision appears among the others when it ends."""
+    desk.trainer.start()
+
+
+@router.post("/models/promote", status_code=204)
+def promote(desk: TheDesk, promotion: Promotion) -> None:
+    """Make a model live. This also lifts a rollback."""
+    with desk.pipeline.write() as tx:
+        models.promote(tx, promotion.model, promotion.who, desk.clock())
+
+
+@router.post("/models/rollback", status_code=204)
+def roll_back(desk: TheDesk, signed: Signed) -> None:
+    """Go back to the previous model, and stay there until a resume or a promotion."""
+    with desk.pipeline.write() as tx:
+        models.roll_back(tx, signed.who, desk.clock())
+
+
+@router.post("/models/resume", status_code=204)
+def resume(desk: TheDesk) -> None:
+    """Lift a rollback, so that challengers are promoted again."""
+    with desk.pipeline.write() as tx:
+        models.pin(tx, False)
+
+
+def _model(row: Row, judged: Counter[str]) -> Model:
+    traffic = row.card["traffic"] + row.card["reference"]
+    return Model(
+        **row.card | row._asdict() | {"id": row.model, "traffic": traffic},
+        judged_anomalies=judged["anomalies"],
+        judged_normal=judged["normal"],
+    )

@@ -1,0 +1,73 @@
+"""Mute rules."""
+
+import math
+import re
+
+from fastapi import APIRouter, HTTPException
+from pydantic import ConfigDict, Field
+
+from streamad.config import Seconds
+from streamad.learning.intake import Intake
+from streamad.records.privacy import Privacy
+from streamad.review.api.common import Id, Name, Signed, Stored, Text, TheDesk
+from streamad.store import mutes
+from streamad.store.entities import text_of
+
+router = APIRouter(tags=["mutes"])
+
+LIKE_A_RANGE = re.compile(r"(\d+(\.\d+){2,}|[0-9a-f]*(:[0-9a-f]*){2,})/\d+", re.IGNORECASE)
+
+
+class NewMute(Signed):
+    model_config = ConfigDict(allow_inf_nan=True)
+
+    field: Name
+    value: Text = Field(min_length=1, description="A value, or a range such as 10.0.0.0/8.")
+    reason: Text = Field(min_length=1)
+    duration: Seconds = Field(30 * 86_400, gt=0, description='Seconds, or as "12h" or "never".')
+
+
+class Mute(Stored):
+    id: int
+    field: str
+    value: str
+    reason: str
+    who: str
+    at: float
+    expires: float | None
+    hits: int
+
+
+@router.get("/mutes")
+def list_mutes(desk: TheDesk) -> list[Mute]:
+    """The rules, expired ones too, the latest first."""
+    with desk.pipeline.read() as tx:
+        return list(map(Mute.model_validate, mutes.listing(tx)))
+
+
+@router.post("/mutes", status_code=201)
+def add_mute(desk: TheDesk, new: NewMute) -> Mute:
+    """Mute the open alerts that fit, and those to come."""
+    with desk.pipeline.read() as tx:
+        rule = _rule(new, Privacy(Intake.of(tx, desk.config).fields))
+    now = desk.clock()
+    expires = now + new.duration if math.isfinite(new.duration) else None
+    return Mute.model_validate(mutes.add(desk.pipeline, rule, new.reason, new.who, now, expires))
+
+
+@router.delete("/mutes/{mute_id}", status_code=204)
+def remove_mute(desk: TheDesk, mute_id: Id) -> None:
+    """Delete a rule. The alerts that it muted return to the queue."""
+    mutes.remove(desk.pipeline, mute_id, desk.clock())
+
+
+def _rule(new: NewMute, privacy: Privacy) -> mutes.Rule:
+    rule = mutes.Rule(new.field, text_of(new.value))
+    if LIKE_A_RANGE.fullmatch(rule.value):
+        if rule.network is None:
+            raise HTTPException(422, f"{rule.value} is not a range of addresses")
+        if privacy.hashes(rule.field):
+            raise HTTPException(422, f"{rule.field!r} is hashed, so no range can fit it")
+    if privacy.hashes(rule.field):
+        return mutes.Rule(rule.field, privacy.hashed(rule.value))
+    return rule

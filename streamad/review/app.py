@@ -1,0 +1,47 @@
+"""The web application: the page's files, the API, metrics and probes."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+
+from streamad.errors import StreamadError, UnavailableError
+from streamad.review.api import alerts, health, models, mutes, stream
+from streamad.review.desk import Desk
+from streamad.review.guard import Guard, refusal
+
+STATIC = Path(__file__).with_name("static")
+
+
+def make_app(desk: Desk) -> FastAPI:
+    app = FastAPI(
+        title="streamad",
+        version=version("streamad-engine"),
+        description='Times are seconds since 1970. An error is `{"detail": "one line"}`.',
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # both viewers load their code from a CDN
+        redoc_url=None,
+        exception_handlers={StreamadError: _on_error, RequestValidationError: _on_bad_request},
+    )
+    app.state.desk = desk
+    app.middleware("http")(Guard(desk.config.review.token))
+    bearer = Depends(HTTPBearer(auto_error=False))  # for OpenAPI; the guard does the checking
+    for part in (alerts, mutes, models, stream):
+        app.include_router(part.router, prefix="/api", dependencies=[bearer])
+    app.include_router(health.router)
+    app.get("/", include_in_schema=False)(lambda: FileResponse(STATIC / "index.html"))
+    app.mount("/static", StaticFiles(directory=STATIC))
+    return app
+
+
+async def _on_error(request: Request, error: StreamadError) -> Response:
+    return refusal(503 if isinstance(error, UnavailableError) else 409, str(error))
+
+
+async def _on_bad_request(request: Request, invalid: RequestValidationError) -> Response:
+    error = invalid.errors()[0]
+    return refusal(422, f"bad {'.'.join(map(str, error['loc']))!a}: {error['msg']}")

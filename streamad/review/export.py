@@ -1,0 +1,58 @@
+"""Writes out the verdicts, in the columns that `streamad label --from` reads."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from streamad.records.tables import leaves
+from streamad.store import verdicts as stored
+from streamad.store.pipeline import Row, Transaction
+from streamad.store.tables import verdicts
+
+COLUMNS = ("id", "label", "who", "note", "at", "score", "model")
+
+
+def in_force(tx: Transaction) -> list[dict[str, Any]]:
+    """Each record's last verdict, and those that have yet to meet their record."""
+    records = {record.id: record for record in stored.judged(tx)}
+    given = tx.rows(tx.select(verdicts).order_by(verdicts.c.id))
+    last = {verdict.record or verdict.record_id: verdict for verdict in given}.values()
+    return [_entry(each, records.get(each.record)) for each in last if each.anomaly is not None]
+
+
+def as_lines(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(rows)
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    flat = [{name: _inert(value) for name, value in leaves(row)} for row in rows]
+    text = io.StringIO()
+    names = dict.fromkeys((*COLUMNS, *(name for row in flat for name in row)))
+    # With quotes on all text, a spreadsheet that splits at semicolons finds no cell inside one.
+    writer = csv.DictWriter(text, list(names), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    writer.writerows(flat)
+    return text.getvalue().encode("utf-8-sig")  # by the mark, Excel knows the encoding
+
+
+def _entry(verdict: Row, record: Row | None) -> dict[str, Any]:
+    entry = {
+        "id": record.record_id if record else verdict.record_id,
+        "label": "anomaly" if verdict.anomaly else "normal",
+        "who": verdict.who,
+        "note": verdict.note,
+        "at": datetime.fromtimestamp(verdict.at, UTC).isoformat(timespec="seconds"),
+    }
+    if record:
+        entry |= {"score": record.score, "model": record.model, "record": record.fields}
+    return entry
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    runs = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if runs else value

@@ -1,0 +1,74 @@
+"""Keeps strangers out, and other sites that are open in the analyst's browser."""
+
+import hmac
+from collections.abc import Awaitable, Callable
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import SecretStr
+
+from streamad.review.server import is_loopback
+
+PROBES = ("/healthz", "/readyz")
+LARGEST_BODY = 1_000_000  # bytes
+
+HEADERS = {
+    # Should record text ever reach the page as markup, it could neither run nor send anything.
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Guard:
+    def __init__(self, token: SecretStr | None) -> None:
+        self._token = token.get_secret_value().encode() if token else None
+
+    async def __call__(
+        self, request: Request, answer: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        response = self._refusal(request) or await answer(request)
+        response.headers.update(HEADERS)
+        return response
+
+    def _refusal(self, request: Request) -> Response | None:
+        path = request.scope["path"]
+        if path in PROBES:
+            return None
+        # A site may point a name of its own at 127.0.0.1, and so pass for the page itself.
+        if not self._token and not is_loopback(_host_name(request)):
+            return refusal(403, "without a token, only localhost is served; see docs/review.md")
+        if path == "/" or path.startswith("/static/"):  # the page's files hold no data
+            return None
+        if _is_from_another_site(request):
+            return refusal(403, "another site may not use this API")
+        if self._token and not hmac.compare_digest(_bearer(request), self._token):
+            return refusal(401, "the token is missing or wrong", {"WWW-Authenticate": "Bearer"})
+        if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
+            return refusal(413, "the request is too large")
+        return None
+
+
+def refusal(status: int, reason: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"detail": reason}, status, headers)
+
+
+def _host_name(request: Request) -> str:
+    host = request.headers.get("host", "").lower()
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+
+
+def _is_from_another_site(request: Request) -> bool:
+    """Browsers say where a request comes from; other clients say nothing."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
+def _bearer(request: Request) -> bytes:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.encode("latin-1") if scheme.lower() == "bearer" else b""

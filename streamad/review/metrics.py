@@ -1,0 +1,99 @@
+"""Prometheus metrics, worked out when they are asked for. docs/monitoring.md lists them."""
+
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import get_args
+
+import sqlalchemy as sa
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from streamad.errors import StreamadError
+from streamad.review import webhook
+from streamad.review.desk import Desk
+from streamad.review.vitals import LATENCIES, Vitals
+from streamad.store import alerts, models, storms, verdicts
+from streamad.store.pipeline import Transaction
+from streamad.store.tables import decisions
+
+
+def make_registry(desk: Desk) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_Pipeline(desk))
+    ProcessCollector(registry=registry)
+    return registry
+
+
+class _Pipeline(Collector):
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    def collect(self) -> Iterator[Metric]:
+        if self._desk.vitals:
+            yield from _of_worker(self._desk.vitals)
+        try:
+            with self._desk.pipeline.read() as tx:
+                stored = [*_of_models(tx, self._desk.clock()), *_of_review(tx, self._desk)]
+        except StreamadError:
+            stored = []
+        yield _gauge("store_up", "Whether the store answers.", bool(stored))
+        yield from stored
+
+
+def _of_worker(vitals: Vitals) -> Iterator[Metric]:
+    yield _gauge("ready", "Whether results are flowing.", vitals.trouble() is None)
+    yield CounterMetricFamily("streamad_records", "Records scored.", vitals.records)
+    yield CounterMetricFamily("streamad_alerts", "Records that alerted.", vitals.alerts)
+    yield CounterMetricFamily("streamad_dead_letters", "Records not scored.", vitals.dead_letters)
+    yield HistogramMetricFamily(
+        "streamad_latency_seconds",
+        "From a record's decoding until the sinks have its result.",
+        list(zip((*map(str, LATENCIES), "+Inf"), accumulate(vitals.latencies), strict=True)),
+        vitals.latency_sum,
+    )
+    lag = GaugeMetricFamily("streamad_lag_records", "Records still to read.", labels=["partition"])
+    yield _filled(lag, vitals.lag)
+    yield _gauge("drifted_fields", "Fields that have drifted.", len(vitals.drifted))
+
+
+def _of_models(tx: Transaction, now: float) -> Iterator[Metric]:
+    if live := models.live_id(tx):
+        stored = models.describe(tx, live)
+        labels = ["model", "detector"]
+        info = GaugeMetricFamily("streamad_model_info", "The live model.", labels=labels)
+        info.add_metric([live, stored.card["detector"]], 1)
+        yield info
+        yield _gauge("model_age_seconds", "Since the live model was stored.", now - stored.at)
+    query = tx.select(decisions, decisions.c.outcome, sa.func.count()).group_by(decisions.c.outcome)
+    counts = dict.fromkeys(get_args(models.Outcome), 0) | {row[0]: row[1] for row in tx.rows(query)}
+    outcomes = CounterMetricFamily(
+        "streamad_model_decisions", "Retrains, promotions and rollbacks.", labels=["outcome"]
+    )
+    yield _filled(outcomes, counts)
+
+
+def _of_review(tx: Transaction, desk: Desk) -> Iterator[Metric]:
+    waiting = alerts.Queue(tx, alerts.Filter()).count()
+    yield _gauge("open_alerts", "Alerts that wait for a verdict.", waiting)
+    judged = GaugeMetricFamily("streamad_verdicts", "Verdicts in force.", labels=["verdict"])
+    yield _filled(judged, dict(zip(("anomaly", "normal"), verdicts.tally(tx), strict=True)))
+    yield _gauge("storms_held", "Storms held apart.", len(storms.held(tx, desk.clock())))
+    if desk.config.webhook:
+        delay = webhook.delay(tx, desk.clock())
+        yield _gauge("webhook_delay_seconds", "The age of the oldest alert still to send.", delay)
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"streamad_{name}", meaning, value)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, int]) -> Metric:
+    for label, value in values.items():
+        family.add_metric([label], value)
+    return family

@@ -1,0 +1,102 @@
+"""Listens for the page's visitors. The web framework is loaded only when the first one comes."""
+
+import errno
+import logging
+import selectors
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from ipaddress import ip_address
+from typing import TYPE_CHECKING
+
+from streamad.config import ReviewSettings
+from streamad.errors import StreamadError
+from streamad.review.desk import Desk
+
+if TYPE_CHECKING:
+    import uvicorn
+
+log = logging.getLogger(__name__)
+
+GRACE = 3  # seconds that a stopping server gives the requests under way
+
+
+@contextmanager
+def serving(desk: Desk) -> Iterator[str]:
+    """Serve the page from a thread. Gives its address."""
+    with _listen(desk.config.review) as listener, closing(desk.trainer):
+        host, port = listener.getsockname()[:2]
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        with closing(_Server(desk, listener)):
+            log.info("the review page is at %s", url)
+            yield url
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _listen(settings: ReviewSettings) -> socket.socket:
+    host, port = settings.host, settings.port
+    if not (settings.token or is_loopback(host)):
+        raise StreamadError(
+            f"serving the review page on {host} needs a token in STREAMAD_REVIEW__TOKEN"
+        )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE and "port" not in settings.model_fields_set:
+            return socket.create_server((host, 0), family=family)
+        raise StreamadError(f"cannot serve the review page: {error.strerror}") from None
+
+
+class _Server:
+    def __init__(self, desk: Desk, listener: socket.socket) -> None:
+        self._desk = desk
+        self._listener = listener
+        self._closing = threading.Event()
+        self._server: uvicorn.Server | None = None
+        self._thread = threading.Thread(target=self._serve, name="streamad-review", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._server:
+            self._server.should_exit = True
+        self._thread.join()
+
+    def _serve(self) -> None:
+        if not self._wait_for_visitor():
+            return
+        import uvicorn
+
+        from streamad.review.app import make_app
+
+        # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement.
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._server = uvicorn.Server(
+            uvicorn.Config(
+                make_app(self._desk),
+                log_config=None,
+                log_level=logging.ERROR,
+                lifespan="off",
+                ws="none",
+                server_header=False,
+                timeout_graceful_shutdown=GRACE,
+            )
+        )
+        if not self._closing.is_set():
+            self._server.run([self._listener])
+
+    def _wait_for_visitor(self) -> bool:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._listener, selectors.EVENT_READ)
+            while not self._closing.is_set():
+                if selector.select(timeout=0.1):
+                    return True
+        return False

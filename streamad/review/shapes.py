@@ -1,0 +1,43 @@
+"""An alert as the API and the webhook give it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from streamad.config import Config
+from streamad.store import entities
+from streamad.store.pipeline import Row
+
+
+class Reason(BaseModel):
+    field: str
+    value: Any
+    typical: Any
+
+
+class Alert(BaseModel):
+    number: int = Field(description="The store's own, which never repeats.")
+    id: str = Field(description="As in the result.")
+    at: float = Field(description="When it was scored.")
+    position: str
+    score: float
+    model: str
+    why: list[Reason]
+    entity: str | None
+    entity_field: str | None
+    anomaly: bool | None = Field(description="The verdict in force.")
+    muted: bool
+    record: dict[str, Any]
+
+
+def alert_facts(row: Row, why: Sequence[Any], config: Config) -> dict[str, Any]:
+    """The fields of an `Alert`."""
+    return row._asdict() | {
+        "number": row.id,
+        "id": row.record_id,
+        "why": why,
+        "entity": row.entity or None,
+        "entity_field": entities.field_of(row.fields, config) if row.entity else None,
+        "record": row.fields,
+    }

@@ -1,0 +1,36 @@
+// The form for a new mute rule.
+
+import { post } from "./api.js";
+import { byId, el, fill } from "./dom.js";
+import { plural } from "./format.js";
+import { toast } from "./toast.js";
+
+/** With an alert, the form starts from its entity and offers its other fields. */
+export function askToMute(alert, onMuted) {
+  const dialog = byId("mute");
+  const form = dialog.querySelector("form");
+  const { field, value, reason, problem, cancel, save } = form.elements;
+  const record = new Map(Object.entries(alert?.record ?? {}));
+  form.reset();
+  problem.value = "";
+  fill(byId("mute-fields"), [...record.keys()].map((name) => el("option", { value: name })));
+  field.oninput = () => (value.value = record.get(field.value) ?? value.value);
+  field.value = alert?.entity_field ?? "";
+  field.oninput();
+  cancel.onclick = () => dialog.close();
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    save.disabled = true;
+    try {
+      const rule = await (await post("mutes", Object.fromEntries(new FormData(form)))).json();
+      dialog.close();
+      toast(`The rule has muted ${plural(rule.hits, "open alert")}`);
+      onMuted();
+    } catch (error) {
+      problem.value = error.message;
+    }
+    save.disabled = false;
+  };
+  dialog.showModal();
+  (field.value ? reason : field).focus();
+}

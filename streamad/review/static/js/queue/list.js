@@ -1,0 +1,83 @@
+// The list of alerts, with its count above and its pages below.
+
+import { button, chip, el, empty, fill } from "../dom.js";
+import { ago, capped, exact, plural } from "../format.js";
+import { reasons, scoreBadge } from "./parts.js";
+
+const NOTHING = {
+  open: ["The queue is clear", "New alerts appear here as they are raised, the worst first."],
+  anomaly: ["No anomalies yet", "Alerts that are judged anomalous are kept here."],
+  normal: ["No false alarms yet", "Alerts that are judged normal are kept here."],
+  muted: ["Nothing is muted", "Alerts that fit a mute rule wait here, out of the way."],
+};
+
+export function listPane(queue, actions) {
+  const [header, rows, footer] = [el("header"), el("ul.rows"), el("footer")];
+  const news = button("New alerts", actions.reload, { style: "small.accent", key: "r" });
+
+  function draw(status) {
+    if (!queue.page) return;
+    const { alerts, pageNumber } = queue;
+    fill(header, tickBox("Tick all", alerts), queue.ticked.size ? bulkBar() : [count(), news]);
+    fill(rows, alerts.length ? alerts.map(row) : el("li", nothing(status)));
+    fill(
+      footer,
+      el("span", `Page ${pageNumber}`),
+      button("Previous", () => actions.turn(-1), { style: "small", disabled: pageNumber === 1 }),
+      button("Next", () => actions.turn(1), { style: "small", disabled: !queue.page.next }),
+    );
+    header.hidden = footer.hidden = !alerts.length;
+    rows.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+  }
+
+  function count() {
+    const total = queue.page.count;
+    return el("span", `${plural(total, "alert", capped(total, 10000))}, worst first`);
+  }
+
+  function bulkBar() {
+    const ticked = queue.alerts.filter((alert) => queue.ticked.has(alert.number));
+    const total = ticked.reduce((sum, alert) => sum + size(alert), 0);
+    return [
+      el("span", `${plural(total, "alert")} ticked`),
+      button("Anomaly", () => actions.judge(true), { style: "small.bad", key: "a" }),
+      button("Normal", () => actions.judge(false), { style: "small.good", key: "n" }),
+    ];
+  }
+
+  function row(alert) {
+    const current = alert.number === queue.current?.number;
+    const more = size(alert) > 1 && chip(`${capped(alert.of_entity, 1000)} alerts`);
+    return el(
+      "li.row",
+      { "aria-current": current, onclick: () => actions.open(alert) },
+      tickBox("Tick", [alert]),
+      scoreBadge(alert),
+      el(".name", el("bdi", exact(alert.entity ?? alert.id)), more),
+      ago(alert.at),
+      reasons(alert),
+    );
+  }
+
+  function tickBox(label, alerts) {
+    const checked = alerts.every((alert) => queue.ticked.has(alert.number));
+    const onclick = (event) => {
+      event.stopPropagation();
+      actions.tick(alerts, !checked);
+    };
+    return el("input", { type: "checkbox", "aria-label": label, checked, onclick });
+  }
+
+  function nothing(status) {
+    const { state, search, within, min_score, model } = queue.filters;
+    if (search || within || min_score || model) {
+      return empty("No alert fits", "Try fewer filters, or another state.");
+    }
+    if (status?.live) return empty(...NOTHING[state]);
+    return empty("Warming up", "The first model is fitted to the first records. Alerts follow.");
+  }
+
+  const size = (alert) => (queue.grouped && alert.of_entity) || 1;
+  const offerNew = (wanted) => (news.hidden = !wanted);
+  return { element: el("section.list", header, rows, footer), draw, offerNew };
+}

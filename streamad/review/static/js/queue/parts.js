@@ -1,0 +1,20 @@
+// The small pieces by which an alert is shown, in the list and on its own.
+
+import { chip, el } from "../dom.js";
+import { brief, exact, rarity } from "../format.js";
+
+export function scoreBadge({ score }) {
+  const tone = score >= 4.5 ? "bad" : score >= 3.5 ? "warn" : "accent";
+  return el(`span.score.${tone}`, { title: rarity(score) }, score.toFixed(1));
+}
+
+export function reasons({ why }) {
+  const parts = why.map(({ field, value }) => el("span", `${exact(field)} `, el("b", brief(value))));
+  return el(".reasons", parts.length ? parts : "Open it to see why");
+}
+
+/** Nothing for an open alert. */
+export function stateChip({ anomaly, muted }) {
+  if (anomaly === null) return muted && chip("muted");
+  return anomaly ? chip("anomaly", "bad") : chip("normal", "good");
+}

@@ -1,0 +1,104 @@
+// The queue's view: joins its state, its parts and the keyboard.
+
+import { button, el } from "../dom.js";
+import { plural } from "../format.js";
+import { askToMute } from "../mute-dialog.js";
+import { attempt, toast } from "../toast.js";
+import { alertPane } from "./alert.js";
+import { filterBar } from "./filters.js";
+import { listPane } from "./list.js";
+import { Queue } from "./state.js";
+
+export function queueView(refreshPage, filters) {
+  const queue = new Queue(filters);
+  let status = null;
+  let lastLoaded = null; // the store's latest alert when new ones were last brought in
+  let turn = Promise.resolve();
+
+  /** Changes take turns, so that however fast keys come, each acts on the alert meant. */
+  const act = (change) => (turn = turn.then(() => attempt(change)).then(draw));
+
+  const actions = {
+    reload: () => act(reload),
+    turn: (step) => act(() => queue.turn(step)),
+    tick: (alerts, on) => act(() => queue.tick(alerts, on)),
+    undo: () => act(undo),
+    mute: () => act(() => queue.current && askToMute(queue.current, actions.reload)),
+    close: () => element.classList.remove("opened"),
+    filter: (changes) => act(() => filter(changes)),
+    open(alert) {
+      element.classList.add("opened"); // on a narrow screen, in place of the list
+      act(() => queue.show(alert));
+    },
+    judge(anomaly, wholeEntity = false) {
+      const note = pane.takeNote();
+      act(() => judge(anomaly, note, wholeEntity));
+    },
+  };
+  const [bar, list, pane] = [filterBar, listPane, alertPane].map((part) => part(queue, actions));
+  const element = el(".queue", bar.element, list.element, pane.element);
+
+  function draw() {
+    if (!queue.current) actions.close();
+    bar.draw();
+    list.draw(status);
+    list.offerNew(status?.last_alert > lastLoaded);
+    pane.draw();
+  }
+
+  async function reload() {
+    lastLoaded = status?.last_alert;
+    await queue.load();
+  }
+
+  async function filter(changes) {
+    await queue.filter(changes);
+    const given = Object.entries(queue.filters).filter(([, value]) => value);
+    if (element.isConnected) history.replaceState(null, "", `#alerts?${new URLSearchParams(given)}`);
+  }
+
+  async function judge(anomaly, note, wholeEntity) {
+    const count = await queue.judge(anomaly, note, wholeEntity);
+    const what = anomaly === null ? "reopened" : `judged ${anomaly ? "anomalous" : "normal"}`;
+    const control = button("Undo", actions.undo, { style: "small", key: "u" });
+    if (count) toast(`${plural(count, "alert")} ${what}`, control);
+    refreshPage();
+  }
+
+  async function undo() {
+    const count = await queue.undo();
+    toast(count ? `Undone for ${plural(count, "alert")}` : "Nothing to undo");
+    refreshPage();
+  }
+
+  /** Rows never move by themselves under the analyst's hands; only an empty list fills itself. */
+  function refresh(latest) {
+    status = latest;
+    if (!queue.alerts.length) return act(reload);
+    list.offerNew(status.last_alert > lastLoaded);
+  }
+
+  const move = (step) => () => act(() => queue.move(step));
+  const toggle = () => queue.tick([queue.current], !queue.ticked.has(queue.current.number));
+  const keys = {
+    j: move(1),
+    k: move(-1),
+    ArrowDown: move(1),
+    ArrowUp: move(-1),
+    a: () => actions.judge(true),
+    n: () => actions.judge(false),
+    A: () => actions.judge(true, true),
+    N: () => actions.judge(false, true),
+    u: actions.undo,
+    m: actions.mute,
+    r: actions.reload,
+    c: pane.focusNote,
+    x: () => act(() => queue.alerts.includes(queue.current) && toggle()),
+    g: () => act(() => filter({ grouped: String(!queue.grouped) })),
+    "[": () => actions.turn(-1),
+    "]": () => actions.turn(1),
+    "/": bar.focusSearch,
+    Escape: actions.close,
+  };
+  return { element, refresh, keys };
+}
