@@ -8,14 +8,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from streamad.errors import StreamadError, nearest
 
 DEFAULT_FILE = Path("streamad.toml")
 
-FieldKind = Literal["number", "category", "boolean", "time", "id", "ignored"]
+FieldKind = Literal["number", "category", "boolean", "time", "address", "port", "id", "ignored"]
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -31,6 +39,9 @@ def _seconds(duration: Any) -> Any:
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
+
+_ONE_OR_MORE = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+Names = Annotated[tuple[str, ...], _ONE_OR_MORE]
 
 
 class Section(BaseModel):
@@ -62,10 +73,68 @@ class SourceSettings(Endpoint):
     until_end: bool = False
     batch_size: int = Field(default=4096, ge=1, le=1_000_000)
     max_dead_share: float = Field(default=0.95, gt=0, le=1)
+    encoding: str | None = None
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+    registry: dict[str, Any] = Field(default={}, repr=False)
+    """For Avro: the settings of Confluent's Schema Registry client."""
 
 
 class SinkSettings(Endpoint):
     only_alerts: bool = False
+
+
+class DerivedSettings(Section):
+    ratio: tuple[str, str] | None = None
+    difference: tuple[str, str] | None = None
+    elapsed: tuple[str, str] | None = None
+    prefix: str | None = None
+    length: int | None = Field(default=None, ge=1, le=10_000)
+    bits: int | None = Field(default=None, ge=1, le=32)
+    ipv6_bits: int = Field(default=64, ge=1, le=128)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(map(bool, (self.ratio, self.difference, self.elapsed, self.prefix))) != 1:
+            raise ValueError("give one of ratio, difference, elapsed and prefix")
+        if bool(self.length) + bool(self.bits) != bool(self.prefix):
+            raise ValueError("a prefix, and nothing else, takes either length or bits")
+        return self
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.ratio or self.difference or self.elapsed or (self.prefix or "",)
+
+
+class WindowSettings(Section):
+    key: Names = Field(min_length=1)
+    over: Seconds | None = Field(default=None, gt=0, lt=1e12)
+    rows: int | None = Field(default=None, gt=0, lt=2**53)
+    count: bool = True
+    since_last: bool = False
+    sum: Names = ()
+    usual: Names = ()
+    distinct: Names = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.over and self.rows:
+            raise ValueError("give either over or rows")
+        if not self.fields(""):
+            raise ValueError("ask for count, since_last, sum, usual or distinct")
+        return self
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return *self.key, *self.sum, *self.usual, *self.distinct
+
+    def fields(self, window: str) -> list[str]:
+        """The names of the fields that a window of that name adds to each record."""
+        plain = ["count"] * self.count + ["since_last"] * self.since_last
+        kinds = {"sum": self.sum, "vs_usual": self.usual, "distinct": self.distinct}
+        of_fields = [f"{kind}({name})" for kind, names in kinds.items() for name in names]
+        return [f"{window}:{statistic}" for statistic in plain + of_fields]
 
 
 class FieldSettings(Section):
@@ -77,6 +146,19 @@ class FieldSettings(Section):
     drop: tuple[str, ...] = ()
     hash: tuple[str, ...] = ()
     hash_key: SecretStr | None = None
+    filter: dict[str, Annotated[tuple[str | bool | int | float, ...], _ONE_OR_MORE]] = {}
+    derived: dict[str, DerivedSettings] = {}
+    windows: dict[str, WindowSettings] = {}
+    window_megabytes: float = Field(default=256, ge=1, le=1e6)
+
+    @property
+    def window_fields(self) -> list[str]:
+        return [field for name, window in self.windows.items() for field in window.fields(name)]
+
+    @property
+    def computed(self) -> list[str]:
+        """The fields that streamad adds to each record."""
+        return [*self.derived, *self.window_fields]
 
     def updated(self, newer: Self) -> Self:
         """These settings with the newer ones added: lists grow, and single values change."""

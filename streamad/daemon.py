@@ -20,17 +20,15 @@ from streamad.model.model import Model
 from streamad.model.scoring import Scored, Scorer
 from streamad.model.summary import describe_fields
 from streamad.records.batch import Batch
-from streamad.records.privacy import Privacy
-from streamad.records.tables import concatenated
-from streamad.store import models, positions
+from streamad.store import models, positions, window_log
 from streamad.store.pipeline import Pipeline, endpoint_name
-from streamad.store.sample import KEY
 from streamad.stream import warm_up
 from streamad.stream.dead_letters import DeadLetterGuard, dead_letter_messages
 from streamad.stream.delivery import Delivery, Output
 from streamad.stream.endpoints import feeds, make_sink, make_source
 from streamad.stream.interfaces import Source
 from streamad.stream.loop import Observer, run_loop
+from streamad.stream.stored_windows import lasting_preparation
 from streamad.verdict_feed import VerdictFeed
 
 log = logging.getLogger(__name__)
@@ -89,6 +87,7 @@ class Daemon:
         if restart:  # before a sink is emptied: a crash in between repeats results, and loses none
             with self.pipeline.write() as tx:
                 positions.forget(tx, "source")
+                window_log.keep_only(tx, None)
         for name, sink, _ in outputs:
             sink.open(sink_states.get(name), restart)
             self._resources.callback(sink.close)
@@ -133,12 +132,13 @@ class Daemon:
             return models.live_id(tx) is not None
 
     def _warm_up(self, source: Source) -> list[Batch]:
-        privacy, guard = (
-            Privacy(self._config.fields),
-            DeadLetterGuard(self._settings.max_dead_share),
-        )
+        fields, guard = self._config.fields, DeadLetterGuard(self._settings.max_dead_share)
         held = warm_up.gather(
-            source, guard.count, lambda: self._stop.is_set() or self._has_model(), self._clock
+            source,
+            fields,
+            guard.count,
+            lambda: self._stop.is_set() or self._has_model(),
+            self._clock,
         )
         records = sum(map(len, held))
         if self._stop.is_set() and source.replays and records < warm_up.ENOUGH:
@@ -148,11 +148,9 @@ class Daemon:
                 raise StreamadError(
                     f"no record can be read, as at {letter.position}: {letter.reason}"
                 )
-            log.info("the input is empty")
+            log.info("%s", guard.summary() if guard.filtered else "the input is empty")
             return held
-        clean = [privacy.batch(batch) for batch in held if len(batch)]
-        traffic = concatenated([batch.table.append_column(KEY, batch.keys) for batch in clean])
-        fit = partial(fit_first, self.pipeline, self._config, traffic.slice(0, warm_up.FULL))
+        fit = partial(fit_first, self.pipeline, self._config, warm_up.traffic(held, fields))
         while not self._has_model():
             warm_up.while_idling(source, lambda: fit(self._clock()))
         return held
@@ -177,7 +175,11 @@ class Daemon:
             observers.append(_every(self._tick_records, delivery.checkpoint, tick))
         else:
             self._resources.enter_context(repeating("learning", tick, TICK_SECONDS))
-        run_loop(source, lambda: learner.scorer, delivery, observers, self._stop, held)
+        fields = learner.scorer.fields
+        prepare = lasting_preparation(fields, self.pipeline, source, recorder.keepers, self._stop)
+        run_loop(
+            source, prepare.batch, lambda: learner.scorer, delivery, observers, self._stop, held
+        )
         recorder.finish()
         delivery.finish(input_ended=source.finished)
         learner.scorer.watch.finish()

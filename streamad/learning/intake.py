@@ -1,12 +1,13 @@
 """Reads verdicts from records: the rows of a file, or the messages of a topic."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from streamad.config import Config, FieldSettings
+from streamad.features.derived import with_derived
 from streamad.model.container import Card
 from streamad.model.scoring import record_ids
 from streamad.records import values
@@ -67,7 +68,8 @@ class Intake:
 
     def records(self, batch: Batch, wanted: set[str], at: float) -> list[dict[str, Any]]:
         """The batch's records that have one of the wanted ids, ready to be stored."""
-        batch = Privacy(self.fields).batch(batch)
+        table, added = self._with_derived(batch.table), tuple(self.fields.derived)
+        batch = Privacy(self.fields).batch(replace(batch, table=table, added=added))
         ids = record_ids(batch, self.fields.id).to_pylist()
         rows = [row for row, name in enumerate(ids) if name in wanted]
         found = zip(rows, records_of(batch.table.take(pa.array(rows, pa.int64()))), strict=True)
@@ -79,13 +81,19 @@ class Intake:
         nested = {n.removeprefix("record."): table[n] for n in names if n.startswith("record.")}
         own = {*OWN_COLUMNS, (self.fields.label or "").casefold()} - self._known()
         loose = {name: table[name] for name in names if name.casefold() not in own}
-        columns = nested or loose
-        for record in records_of(Privacy(self.fields).table(table_of(columns, len(table)))):
+        carried = self._with_derived(table_of(nested or loose, len(table)))
+        for record in records_of(Privacy(self.fields).table(carried)):
             yield record if record and (nested or whole or self._is_whole(list(record))) else None
+
+    def _with_derived(self, table: pa.Table) -> pa.Table:
+        """An exported record has them already, and may no longer have what they came from."""
+        derived = self.fields.derived.items()
+        return with_derived(table, {n: how for n, how in derived if n not in table.schema.names})
 
     def _known(self) -> set[str]:
         fields = self.card.fields if self.card else ()
-        return {field.name.casefold() for field in fields if field.kind not in ("id", "ignored")}
+        own = (field for field in fields if field.name not in self.fields.computed)
+        return {field.name.casefold() for field in own if field.kind not in ("id", "ignored")}
 
     def _is_whole(self, names: Sequence[str]) -> bool:
         """Whether these are a record's fields, and not remarks such as a chargeback's date."""

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamad.config import Config
+from streamad.learning.gaps import completed
 from streamad.model.container import Card
 from streamad.model.model import Model
 from streamad.model.scoring import alert_rate
 from streamad.model.training import NO_ROWS, Examples, fit_model
 from streamad.records import values
 from streamad.records.batch import Indices
-from streamad.records.inference import infer_fields
+from streamad.records.inference import DECLARED, infer_fields
 from streamad.records.privacy import Privacy
 from streamad.records.schema import Field, find_column
 from streamad.records.tables import concatenated, from_records
@@ -22,7 +23,7 @@ from streamad.store.pipeline import Row
 from streamad.store.sample import KEY
 
 # A thinned sample may no longer show the order that gave these away.
-SETTLED = ("a counter", "a running clock")
+SETTLED = ("a counter", "a running clock", DECLARED)
 
 
 class Challenger(NamedTuple):
@@ -42,7 +43,8 @@ def learn(sample: pa.Table, judged: Sequence[Row], config: Config, live: Card | 
     rows = _sampled_rows(sample, judged, stated.id)
     outside = np.flatnonzero(rows < 0)
     rows[outside] = len(traffic) + np.arange(len(outside))
-    others = privacy.table(from_records([judged[index].fields for index in outside.tolist()]))
+    unsampled = [judged[index] for index in outside.tolist()]
+    others = privacy.table(from_records(completed(unsampled, traffic, stated, config.model.seed)))
     table = concatenated([traffic, _named_like(others, traffic)]) if len(outside) else traffic
 
     bad = np.array([record.anomaly for record in judged], bool)

@@ -1,7 +1,7 @@
 """Watches the stream and hands the store what it keeps of it, with each checkpoint."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +16,7 @@ from streamad.model.scoring import Result, Scored, record_ids
 from streamad.records.batch import Batch, DeadLetter, Positions
 from streamad.records.tables import records_of
 from streamad.store import alerts, journal, positions, sample, storms, verdicts
-from streamad.store.pipeline import Pipeline, Transaction
+from streamad.store.pipeline import Keeper, Pipeline, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,9 @@ class _Pending:
     awaited: list[_Kept] = field(default_factory=list)
     periods: list[Sampled] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
+    saves: list[Callable[[Transaction], None]] = field(default_factory=list)
+    counts: dict[float, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """By the start of each minute."""
 
 
 class Recorder:
@@ -68,6 +70,7 @@ class Recorder:
         self._rate = config.retention.alerts_per_second
         self._allowance, self._sealed_at = BURST * self._rate, clock()
         self._pending = _Pending()
+        self.keepers: list[Keeper] = []
         self._stored_sinks: Mapping[str, Any] = {}
         with pipeline.read() as tx:
             self._sampler = Sampler(config, sample.periods(tx), clock())
@@ -81,7 +84,7 @@ class Recorder:
     def see(self, scored: Scored) -> None:
         now, pending, batch = self._clock(), self._pending, scored.batch
         pending.dead_letters += batch.dead_letters
-        pending.counts.update(
+        pending.counts[now // 60 * 60].update(
             records=len(batch), alerts=len(scored.alerts), dead=len(batch.dead_letters)
         )
         # However fast a backlog is read, its ordinary share of alerts is no storm.
@@ -100,11 +103,9 @@ class Recorder:
         now = self._clock()
         pending, self._pending = self._pending, _Pending()
         pending.periods = self._sampler.take(now)
+        pending.saves = [keeper() for keeper in self.keepers]
         self._keep_worst(pending, now)
-        if (
-            not (source or pending.periods or pending.counts.total())
-            and sinks == self._stored_sinks
-        ):
+        if not (source or pending.periods or pending.counts) and sinks == self._stored_sinks:
             return lambda: None
         self._stored_sinks = sinks
         return partial(self._save, pending, source, sinks, now)
@@ -128,7 +129,7 @@ class Recorder:
                 kept.take(np.flatnonzero(part))
                 for kept, part in zip(pending.alerts, parts, strict=True)
             ]
-            pending.counts["unstored"] = len(scores) - room
+            pending.counts[now // 60 * 60]["unstored"] = len(scores) - room
 
     def _save(
         self, pending: _Pending, source: Positions, sinks: Mapping[str, Any], at: float
@@ -137,9 +138,12 @@ class Recorder:
         with self._pipeline.write() as tx:
             alerts.add(tx, rows, self._config, at)
             journal.add_dead_letters(tx, pending.dead_letters, at)
-            journal.count(tx, pending.counts, at)
+            for minute, counts in pending.counts.items():
+                journal.count(tx, counts, minute)
             for sampled in pending.periods:
                 sample.add(tx, sampled.period(), _storm_of(tx, sampled))
+            for save in pending.saves:
+                save(tx)
             positions.save(tx, "source", source)
             positions.save(tx, "sink", sinks)
 

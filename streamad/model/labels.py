@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamad.config import FieldSettings, ModelSettings
 from streamad.errors import StreamadError, nearest, some
+from streamad.features.preparation import Preparation
 from streamad.model.model import Model
 from streamad.model.training import NO_ROWS, Examples, fit_model
 from streamad.records import values
@@ -26,20 +27,32 @@ def train_table(
     stated: FieldSettings,
     settings: ModelSettings,
     reference: pa.Table | None = None,
+    prepared: bool = False,
 ) -> Model:
+    """`prepared` says that the table has been through a `Preparation` already."""
     if not table.num_rows:
         raise StreamadError("there are no records to train on")
     label = stated.label if label is None else label
     bad = np.zeros(table.num_rows, bool) if label is None else true_labels(table, label)
-    privacy = Privacy(stated)
-    table = privacy.table(table)
+    if not prepared:
+        table, wanted = _prepared(table, stated)
+        bad = bad[wanted]
+    table = Privacy(stated).table(table)
     if isinstance(label, str):
         stated = stated.model_copy(update={"label": label})
     fields = infer_fields(table, stated)
-    whole = table if reference is None else concatenated([table, privacy.table(reference)])
+    whole = table if reference is None else concatenated([table, _prepared(reference, stated)[0]])
     ordinary = np.arange(table.num_rows, whole.num_rows)
     examples = Examples(whole, np.flatnonzero(~bad), np.flatnonzero(bad), NO_ROWS, ordinary)
     return fit_model(examples, fields, stated, settings).model
+
+
+def _prepared(table: pa.Table, stated: FieldSettings) -> tuple[pa.Table, NDArray[np.bool_]]:
+    preparation = Preparation(stated)
+    wanted = preparation.wanted(table)
+    if len(wanted) and not wanted.any():
+        raise StreamadError("no record passes fields.filter")
+    return preparation.table(table if wanted.all() else table.filter(wanted)), wanted
 
 
 def true_labels(table: pa.Table, label: Any) -> NDArray[np.bool_]:

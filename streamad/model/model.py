@@ -13,9 +13,11 @@ import numpy as np
 import pyarrow as pa
 from pydantic import SecretStr
 
+from streamad.config import FieldSettings
 from streamad.detector import Detector
 from streamad.errors import StreamadError, some
 from streamad.features.encoder import Encoder
+from streamad.features.preparation import Preparation
 from streamad.features.scaling import Scaler, Usual
 from streamad.model import container
 from streamad.model.calibration import Calibration, Curve
@@ -63,8 +65,11 @@ class Model:
         return f"<Model {self.id}: {self.card.detector} on {len(self.encoder.fields)} fields>"
 
     def score(self, table: Any) -> Floats:
-        """Each row's rarity: 3 means that one in a thousand ordinary rows ranks as high."""
-        table = self._privacy.table(as_table(table))
+        """Each row's rarity: 3 means that one in a thousand ordinary rows ranks as high.
+
+        Windows start empty with each call, and the filter leaves no row out.
+        """
+        table = Preparation(self._field_settings).table(as_table(table))
         if table.num_rows:
             self._check_fields(table)
         scores = np.empty(table.num_rows)
@@ -145,17 +150,20 @@ class Model:
         self.rarities(self.encode(pa.table({"": pa.nulls(1)})).features)
 
     def _check_fields(self, table: pa.Table) -> None:
-        absent = [f.name for f in self.encoder.fields if find_column(table, f.name) is None]
-        if len(absent) == len(self.encoder.fields):
-            raise StreamadError(f"the table {self._no_fields}; it has {some(table.column_names)}")
+        computed = self._field_settings.computed
+        own = [field.name for field in self.encoder.fields if field.name not in computed]
+        absent = [name for name in own if find_column(table, name) is None]
+        if absent and absent == own:
+            names = (name for name in table.column_names if name not in computed)
+            raise StreamadError(f"the table {self._no_fields}; it has {some(names)}")
         if absent and table.num_rows > 100:
             log.warning("the table lacks %s, which will count as missing", some(absent))
 
     @cached_property
-    def _privacy(self) -> Privacy:
-        privacy = Privacy(self.card.field_settings.model_copy(update={"hash_key": self.hash_key}))
-        self.check_key(privacy)
-        return privacy
+    def _field_settings(self) -> FieldSettings:
+        settings = self.card.field_settings.model_copy(update={"hash_key": self.hash_key})
+        self.check_key(Privacy(settings))
+        return settings
 
     @cached_property
     def _no_fields(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamad.config import Config
+from streamad.config import Config, WindowSettings
 from streamad.errors import StreamadError
 from streamad.model.container import Card
 from streamad.model.explanation import Reason, explain
@@ -96,8 +96,12 @@ class Scored:
         return list(map(Result, ids, rounded, repeat(alert), repeat(self.model.id)))
 
 
+def _extent(window: WindowSettings) -> object:
+    return window.key, window.over, window.rows
+
+
 class Scorer:
-    """A model, with the settings that it runs under."""
+    """A model, with the settings that it runs under. A `Preparation` of `fields` comes first."""
 
     def __init__(self, model: Model, config: Config) -> None:
         self.model = model
@@ -106,6 +110,7 @@ class Scorer:
         self.watch = FieldWatch(model, self.fields.id)
         self.alert_rate = alert_rate(config, model.card)
         self._check_privacy()
+        self._check_computed()
 
     def score(self, batch: Batch) -> Scored:
         batch = self.privacy.batch(batch)
@@ -115,6 +120,20 @@ class Scorer:
         self.watch.see(batch.table, features)
         scores = self.model.rarities(features)
         return Scored(batch, self.model, features, scores, self.alert_rate, self.fields.id)
+
+    def _check_computed(self) -> None:
+        """A name must keep its meaning, since models and stored records go by it."""
+        then, now = self.model.card.field_settings, self.fields
+        changed = [name for name, old in then.derived.items() if now.derived[name] != old]
+        for name, old in then.windows.items():
+            new = now.windows[name]
+            kept = set(old.fields(name)) <= set(new.fields(name))
+            changed += [name] * (not kept or _extent(old) != _extent(new))
+        if changed:
+            raise StreamadError(
+                f"the model {self.model.id} learned {changed[0]!r} under other settings; give the "
+                "changed one a new name, train a new model, or give the pipeline a new name"
+            )
 
     def _check_privacy(self) -> None:
         self.model.check_key(self.privacy)

@@ -1,5 +1,6 @@
 """A run of records, with where each came from and what could not be read."""
 
+import time
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,6 +48,12 @@ class Batch:
     end: Positions = field(default_factory=dict)
     """What the source commits once every record here has been delivered."""
     dead_letters: Sequence[DeadLetter] = ()
+    filtered: int = 0
+    """How many records the filter left out."""
+    added: Sequence[str] = ()
+    """The columns that were computed, and are no part of the records' content."""
+    made: float = field(default_factory=time.monotonic, compare=False)
+    """When it was decoded, from which its latency counts."""
 
     @classmethod
     def of(
@@ -86,7 +93,7 @@ class Batch:
     def keys(self) -> pa.StringArray:
         """Each record's place and a hash of its content: the same whenever it is read again."""
         if self.payloads is None:
-            hashes = row_hashes(self.table)
+            hashes = row_hashes(self.table, without=self.added)
         else:
             hashes = np.fromiter(map(zlib.crc32, self.payloads), np.uint32, len(self))
         digits = pa.py_buffer(hashes.astype(">u4").tobytes().hex().encode())

@@ -23,6 +23,7 @@ SAMPLE_ROWS = 20_000
 ENOUGH = 20  # values, before their order or uniqueness says anything
 READABLE = 0.9  # the share that must parse; the rest are bad records
 
+DECLARED = "as the file declares"
 LIKE_A_LABEL = "named like a label"
 LABEL_NAME = re.compile(
     r"(is_|has_)?(label|labels|class|target|fraud|fraudulent|flagged_fraud|anomaly|anomalous"
@@ -56,6 +57,10 @@ def infer_fields(table: pa.Table, settings: FieldSettings) -> list[Field]:
 
 
 def _stated(settings: FieldSettings) -> Iterator[tuple[str, Guess]]:
+    for name, derived in settings.derived.items():
+        yield name, ("category" if derived.prefix else "number", "derived")
+    for name in settings.window_fields:
+        yield name, ("number", "of a window")
     for name, kind in settings.types.items():
         yield name, (kind, "configured")
     if settings.time:

@@ -35,6 +35,9 @@ class Privacy:
         """Tells one key from another, without giving it away."""
         return self.hashed("key check")[-8:] if self._hash else ""
 
+    def drops(self, field: str) -> bool:
+        return _covers(self._drop, field)
+
     def hashes(self, field: str) -> bool:
         return _covers(self._hash, field)
 
@@ -48,12 +51,11 @@ class Privacy:
     def table(self, table: pa.Table) -> pa.Table:
         if not self:
             return table
-        columns = {
-            name: self._hashed_column(column) if self.hashes(name) else column
-            for name, column in zip(table.column_names, table.columns, strict=True)
-            if not _covers(self._drop, name)
-        }
-        return table_of(columns, table.num_rows)
+        kept = table.select([name for name in table.schema.names if not self.drops(name)])
+        for index, name in enumerate(kept.schema.names):
+            if self.hashes(name):
+                kept = kept.set_column(index, name, self._hashed_column(kept[index]))
+        return kept if kept.num_columns else table_of({}, table.num_rows)
 
     def batch(self, batch: Batch) -> Batch:
         """The batch without its original bytes, since unreadable ones cannot be cleaned."""

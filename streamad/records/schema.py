@@ -44,13 +44,16 @@ def find_column(table: pa.Table, name: str) -> Column | None:
     return table.column(index) if index >= 0 else None
 
 
+def column_or_nulls(table: pa.Table, name: str) -> Column:
+    column = find_column(table, name)
+    return pa.nulls(table.num_rows) if column is None else column
+
+
 def read_columns(table: pa.Table, fields: Iterable[Field]) -> Columns:
     """Each field's values. An absent field is missing; an unreadable value is a problem."""
     columns = Columns({}, {})
     for field in fields:
-        column = find_column(table, field.name)
-        if column is None:
-            column = pa.nulls(table.num_rows)
+        column = column_or_nulls(table, field.name)
         if field.kind not in PARSERS:
             columns.values[field.name] = values.texts(column)
             continue

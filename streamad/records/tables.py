@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -77,6 +77,16 @@ def table_of(columns: Mapping[str, Any], rows: int) -> pa.Table:
     return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)})
 
 
+def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    """The table with those columns, in place of any of the same names. NaN becomes null."""
+    if not columns:
+        return table
+    kept = table.select([name for name in table.schema.names if name not in columns])
+    added = [pa.array(column, from_pandas=True) for column in columns.values()]
+    fields = [*kept.schema, *(pa.field(n, c.type) for n, c in zip(columns, added, strict=True))]
+    return pa.Table.from_arrays([*kept.columns, *added], schema=pa.schema(fields))
+
+
 def column_of(items: Sequence[Any]) -> pa.Array:
     """Python values as a column: of their own type if they share a plain one, else of text."""
     try:
@@ -128,10 +138,12 @@ def json_value(value: Any) -> Any:
     return msgspec.to_builtins(value, enc_hook=str)
 
 
-def row_hashes(table: pa.Table) -> NDArray[np.uint32]:
+def row_hashes(table: pa.Table, without: Container[str] = ()) -> NDArray[np.uint32]:
     """A hash of each row's values, whatever the columns' order and the missing ones."""
     total = np.zeros(table.num_rows, np.uint64)
     for name, column in zip(table.column_names, table.columns, strict=True):
+        if name in without:
+            continue
         if values.is_numeric(column):
             bits = values.numbers(column).values.view(np.uint64)
         else:

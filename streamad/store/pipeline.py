@@ -5,7 +5,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -81,6 +81,10 @@ class Transaction:
 
     def _own(self, table: sa.Table) -> sa.ColumnElement[bool]:
         return (table.c.id if table is pipelines else table.c.pipeline) == self._pipeline
+
+
+Keeper = Callable[[], Callable[[Transaction], None]]
+"""Called when a checkpoint begins. What it gives is called in the transaction that stores that."""
 
 
 class Pipeline:

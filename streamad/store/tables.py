@@ -131,6 +131,17 @@ samples = _owned(
     sa.Index("samples_by_time", "pipeline", "at"),
 )
 
+window_log = _owned(
+    "window_log",
+    _column("layout", sa.Text),  # a hash of the windows' settings
+    _column("part", sa.Integer),  # the partition
+    _column("is_snapshot", sa.Boolean),
+    _column("start", sa.BigInteger),
+    _column("stop", sa.BigInteger),
+    _column("data", sa.LargeBinary),
+    sa.Index("window_log_by_offset", "pipeline", "part", "stop"),
+)
+
 storms = _owned(
     "storms",
     _column("started", sa.Double),

@@ -39,6 +39,7 @@ class DeadLetterGuard:
     def __init__(self, max_share: float) -> None:
         self.results = 0
         self.dead = 0
+        self.filtered = 0
         self._max_share = max_share
         self._window: deque[bool] = deque(maxlen=WINDOW)
         self._logged: deque[float] = deque([-60.0] * LOGGED, maxlen=LOGGED)
@@ -54,21 +55,24 @@ class DeadLetterGuard:
     def count(self, batch: Batch) -> None:
         self.results += len(batch)
         self.dead += len(batch.dead_letters)
+        self.filtered += batch.filtered
+        good = len(batch) + batch.filtered
         # Tombstones are normal in a compacted topic, however many there are.
         bad = [letter for letter in batch.dead_letters if letter.payload]
-        shrink = max((len(bad) + len(batch)) / WINDOW, 1)
-        self._window.extend([True] * int(len(bad) / shrink) + [False] * int(len(batch) / shrink))
+        shrink = max((len(bad) + good) / WINDOW, 1)
+        self._window.extend([True] * int(len(bad) / shrink) + [False] * int(good / shrink))
         if bad:
             self._latest = bad[0]
             self._stop_if_flooded(LEAST_RECORDS)
 
     def see_end(self, least: int = LEAST_AT_END) -> None:
-        if self.dead > self.results:
+        if self.dead > self.results + self.filtered:
             self._stop_if_flooded(least)
 
     def summary(self) -> str:
         dead = f", and {self.dead:,} became dead letters" if self.dead else ""
-        return f"{self.results:,} records were scored{dead}"
+        filtered = f", {self.filtered:,} were filtered out" if self.filtered else ""
+        return f"{self.results:,} records were scored{filtered}{dead}"
 
     def _stop_if_flooded(self, least: int) -> None:
         seen, dead = len(self._window), sum(self._window)

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from streamad.records.batch import Batch, Positions
@@ -17,6 +17,12 @@ class Source(ABC):
 
     replays: bool = True
     """Whether records that were not committed come again after a restart."""
+
+    lag: Mapping[str, int] = {}
+    """How many records are still to read, by partition. Other threads read it: replace it whole."""
+
+    assignment: list[int] | None = None
+    """The partitions held, if others share the work: a new list after each rebalance."""
 
     def open(self, positions: Positions | None, on_revoke: Callable[[], None]) -> None:
         """Go on from the stored `end`s of earlier batches; None asks to begin again.

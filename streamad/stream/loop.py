@@ -14,6 +14,7 @@ Observer = Callable[[Scored], None]
 
 def run_loop(
     source: Source,
+    prepare: Callable[[Batch], Batch],
     scorer: Callable[[], Scorer],
     delivery: Delivery,
     observers: Sequence[Observer],
@@ -21,7 +22,7 @@ def run_loop(
     held: Iterable[Batch] = (),
 ) -> None:
     """Score the batches already held, then the source's, until it ends or `stop` is set."""
-    for batch in chain(held, _batches(source, delivery, stop)):
+    for batch in map(prepare, chain(held, _batches(source, delivery, stop))):
         scored = scorer().score(batch)  # asked each time, so a new model starts between batches
         delivery.send(scored)
         for observe in observers:

@@ -9,6 +9,7 @@ from typing import IO
 
 from streamad.config import Config, Endpoint, SourceSettings
 from streamad.errors import StreamadError
+from streamad.features.preparation import Preparation
 from streamad.model.container import replacing
 from streamad.model.detectors import make_detector
 from streamad.model.labels import train_table
@@ -43,15 +44,16 @@ def train_on(url: str, config: Config) -> Model:
     settings = config.model
     make_detector(settings.detector, settings.options, settings.seed, settings.device)  # fail early
     guard, tables = _guard(config), []
-    for batch in read_data(url, config):
+    for batch in map(Preparation(config.fields).batch, read_data(url, config)):
         guard.see(batch)
         tables += [batch.table] if len(batch) else []
     guard.see_end()
     if not tables:
-        raise StreamadError(f"{url} has no records to train on")
+        which = "that pass fields.filter" if guard.filtered else "to train on"
+        raise StreamadError(f"{url} has no records {which}")
     if guard.dead:
         log.warning("%d unreadable records are left out", guard.dead)
-    return train_table(concatenated(tables), None, config.fields, settings)
+    return train_table(concatenated(tables), None, config.fields, settings, prepared=True)
 
 
 def score_to(output: Path | None, url: str, config: Config) -> None:
@@ -60,14 +62,14 @@ def score_to(output: Path | None, url: str, config: Config) -> None:
     scorer = Scorer(Model.from_file(config.model.file, config.model.device), config)
     guard = _guard(config)
     with _opened(output, url) as file:
-        for batch in read_data(url, config):
+        for batch in map(Preparation(scorer.fields).batch, read_data(url, config)):
             scored = scorer.score(batch)
             guard.count(scored.batch)
             PipeSink(file).write(scored.messages(only_alerts=False))
             PipeSink(sys.stderr.buffer).write(dead_letter_messages(scored))
         guard.see_end(least=1)
     scorer.watch.finish()
-    if guard.dead or output:
+    if guard.dead or guard.filtered or output:
         log.log(logging.WARNING if guard.dead else logging.INFO, "%s", guard.summary())
 
 

@@ -6,7 +6,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import pyarrow as pa
+
+from streamad.config import FieldSettings
+from streamad.features.preparation import Preparation
 from streamad.records.batch import Batch
+from streamad.records.privacy import Privacy
+from streamad.records.tables import concatenated
+from streamad.store.sample import KEY
 from streamad.stream.interfaces import Source
 
 log = logging.getLogger(__name__)
@@ -21,18 +28,21 @@ REMINDER = 15.0  # seconds
 
 def gather(
     source: Source,
+    fields: FieldSettings,
     check: Callable[[Batch], None],
     cut_short: Callable[[], bool],
     clock: Callable[[], float],
 ) -> list[Batch]:
     """The source's first batches, none of them committed."""
     batches: list[Batch] = []
+    preparation = Preparation(fields)
     records = dead = 0
     started, reminded = clock(), time.monotonic() - REMINDER + 1
     while max(records, dead) < FULL or records < ENOUGH:
         if source.finished or cut_short() or (records >= ENOUGH and clock() - started >= WAIT):
             break
         if (batch := source.poll()) is not None:
+            batch = preparation.filtered(batch)
             check(batch)
             batches.append(batch)
             records, dead = records + len(batch), dead + len(batch.dead_letters)
@@ -43,6 +53,12 @@ def gather(
                 *(records, FULL, ENOUGH),
             )
     return batches
+
+
+def traffic(batches: list[Batch], fields: FieldSettings) -> pa.Table:
+    """The records to fit to, as they will be when they are scored, each with its key."""
+    prepared = map(Privacy(fields).batch, map(Preparation(fields).batch, filter(len, batches)))
+    return concatenated([each.table.append_column(KEY, each.keys) for each in prepared])[:FULL]
 
 
 def while_idling(source: Source, work: Callable[[], T]) -> T:

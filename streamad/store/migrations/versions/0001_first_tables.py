@@ -189,3 +189,18 @@ def upgrade() -> None:
     )
     op.create_index("verdicts_by_message", "verdicts", ["pipeline", "message"], unique=True)
     op.create_index("verdicts_by_record", "verdicts", ["pipeline", "record", "record_id"])
+    op.create_table(
+        "window_log",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("pipeline", sa.Integer(), nullable=False),
+        sa.Column("layout", sa.Text(), nullable=False),
+        sa.Column("part", sa.Integer(), nullable=False),
+        sa.Column("is_snapshot", sa.Boolean(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("stop", sa.BigInteger(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["pipeline"], ["pipelines.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("window_log_by_offset", "window_log", ["pipeline", "part", "stop"])

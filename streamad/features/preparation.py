@@ -1,0 +1,79 @@
+"""What happens to records before a model sees them: filter, derive, hide, add window values.
+
+Derived fields come before hiding, so that a card's BIN can outlive its number. Windows come after,
+so that their state holds nothing that the store may not.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamad.config import FieldSettings
+from streamad.errors import StreamadError
+from streamad.features.derived import with_derived
+from streamad.features.windows.windows import Windows
+from streamad.records import values
+from streamad.records.batch import Batch
+from streamad.records.privacy import Privacy
+from streamad.records.schema import column_or_nulls
+from streamad.records.tables import with_columns
+
+CHUNK_ROWS = 1 << 16
+
+
+class Preparation:
+    """It remembers the records that it has seen, so each run of records needs its own."""
+
+    def __init__(self, fields: FieldSettings, windows: Windows | None = None) -> None:
+        self._fields = fields
+        self._privacy = Privacy(fields)
+        self._windows = windows or (Windows(fields) if fields.windows else None)
+        self._check_privacy()
+
+    def table(self, table: pa.Table) -> pa.Table:
+        """Every row, whatever the filter says."""
+        table = self._privacy.table(with_derived(table, self._fields.derived))
+        if not (self._windows and table.num_rows):
+            return table
+        chunks = [table.slice(start, CHUNK_ROWS) for start in range(0, table.num_rows, CHUNK_ROWS)]
+        return pa.concat_tables(with_columns(c, self._windows.fields(c)) for c in chunks)
+
+    def batch(self, batch: Batch) -> Batch:
+        batch = self.filtered(batch)
+        if not (self._fields.derived or self._windows):
+            return batch
+        table = with_derived(batch.table, self._fields.derived)
+        batch = self._privacy.batch(replace(batch, table=table, added=tuple(self._fields.computed)))
+        if not (self._windows and len(batch)):
+            return batch
+        found = self._windows.fields(batch.table, batch.partitions, batch.offsets)
+        return replace(batch, table=with_columns(batch.table, found))
+
+    def filtered(self, batch: Batch) -> Batch:
+        if not self._fields.filter or (wanted := self.wanted(batch.table)).all():
+            return batch
+        rows = np.flatnonzero(wanted)
+        return replace(batch.take(rows), filtered=batch.filtered + len(batch) - len(rows))
+
+    def wanted(self, table: pa.Table) -> NDArray[np.bool_]:
+        """Which rows pass the filter."""
+        if self._fields.filter.keys() & self._fields.derived:
+            table = with_derived(table, self._fields.derived)
+        wanted = np.ones(table.num_rows, bool)
+        for name, allowed in self._fields.filter.items():
+            texts = values.texts(pa.array(map(values.text_of, allowed), pa.string()))
+            wanted &= np.asarray(pc.is_in(values.texts(column_or_nulls(table, name)), texts))
+        return wanted
+
+    def _check_privacy(self) -> None:
+        for name, window in self._fields.windows.items():
+            for field in window.sources:
+                is_number = field in (*window.sum, *window.usual)
+                if self._privacy.drops(field) or (is_number and self._privacy.hashes(field)):
+                    raise StreamadError(
+                        f"the window {name!r} needs {field!r}, which the settings hide; "
+                        "a key or a distinct field may be hashed, and none may be dropped"
+                    )

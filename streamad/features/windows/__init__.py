@@ -1,0 +1,1 @@
+"""Entity windows: what a card, a user or a host did before this record."""

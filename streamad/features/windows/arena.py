@@ -1,0 +1,114 @@
+"""Holds a short list of rows for each of very many entities, in a bounded amount of memory.
+
+All lists lie in one array, each as a block: the entity's key, the number of rows, the rows. A hash
+table of block starts finds them. A block that grows, or that is used again after a long time,
+moves to the end. So the array's start holds the idlest entities, and those are the ones to evict.
+"""
+
+from typing import TypeAlias
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from streamad.records.values import Floats
+
+Index: TypeAlias = NDArray[np.int32]
+Counts: TypeAlias = NDArray[np.int64]
+
+HEAD = 2  # numbers before a block's rows. The block at 0 is empty, and stands for any new entity
+USED, ENTITIES = range(2)  # the counts
+LEAST_NUMBERS = 1 << 15  # more than any one block has
+LEAST_SLOTS = 1 << 10
+MOST_LOAD = 0.7  # of the hash table
+INDEX_SHARE = 0.1  # of the memory, about what the hash table takes
+KEPT_SHARE = 0.85  # of a full array, so that room need not be made again at once
+
+
+class Arena:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        """How many numbers a row has. The second is the latest time that the row covers."""
+        self.numbers = np.zeros(LEAST_NUMBERS)
+        self.index = np.zeros(LEAST_SLOTS, np.int32)
+        self.counts = np.array([HEAD, 0])
+
+    @property
+    def arrays(self) -> tuple[Floats, Index, Counts]:
+        return self.numbers, self.index, self.counts
+
+    def make_room(self, memory: float) -> float:
+        """Close the gaps, then grow or evict. Gives the latest time of all that was evicted."""
+        most = int(np.clip(memory * (1 - INDEX_SHARE) / 8, 4 * LEAST_NUMBERS, 2**31 - 1))
+        starts = self.index[self.index > 0]
+        starts.sort()
+        self.index = np.zeros(max(1 << (2 * len(starts)).bit_length(), LEAST_SLOTS), np.int32)
+        evicted = _compact(*self.arrays, self.width, starts, int(KEPT_SHARE * most))
+        wanted = int(1.5 * self.counts[USED]) + 2 * LEAST_NUMBERS
+        self.numbers.resize(min(wanted, most), refcheck=False)  # in place, so never held twice
+        return float(evicted)
+
+
+@numba.njit(cache=True, inline="always")
+def slot_of(numbers: Floats, index: Index, key: float) -> int:
+    """Where the index has, or would have, the start of that entity's block."""
+    mask = len(index) - 1
+    slot = int(key) & mask
+    while index[slot] and numbers[index[slot]] != key:
+        slot = (slot + 1) & mask
+    return slot
+
+
+@numba.njit(cache=True, inline="always")
+def has_room(numbers: Floats, index: Index, counts: Counts, block: int) -> bool:
+    fits = counts[USED] + HEAD + block <= len(numbers)
+    return bool(fits and counts[ENTITIES] < MOST_LOAD * len(index))
+
+
+@numba.njit(cache=True, inline="always")
+def resized(
+    numbers: Floats, index: Index, counts: Counts, width: int, slot: int, key: float, size: int
+) -> int:
+    """Give the slot's block that many rows, keeping its first ones. Says where the rows are now."""
+    start = int(index[slot])
+    had = int(numbers[start + 1])
+    if size > had or 2 * start < counts[USED]:
+        old, start = start, counts[USED]
+        move(numbers, old + HEAD, start + HEAD, min(size, had) * width)
+        counts[ENTITIES] += old == 0
+        counts[USED] += HEAD + size * width
+        index[slot], numbers[start] = start, key
+    numbers[start + 1] = size
+    return start + HEAD
+
+
+@numba.njit(cache=True, inline="always")
+def move(numbers: Floats, source: int, target: int, count: int) -> None:
+    """Copy numbers downwards, or to a place that does not overlap."""
+    if source != target:
+        for step in range(count):
+            numbers[np.uint64(target + step)] = numbers[np.uint64(source + step)]
+
+
+@numba.njit(cache=True, nogil=True)
+def _compact(
+    numbers: Floats, index: Index, counts: Counts, width: int, starts: Index, most: int
+) -> float:
+    excess, evicted = HEAD - most, -np.inf
+    for start in starts:
+        excess += HEAD + int(numbers[start + 1]) * width
+    counts[USED], counts[ENTITIES] = HEAD, 0
+    for start in starts:
+        length = HEAD + int(numbers[start + 1]) * width
+        if excess > 0:
+            excess -= length
+            evicted = max(evicted, numbers[start + length - width + 1])
+            continue
+        move(numbers, start, counts[USED], length)
+        slot = int(numbers[counts[USED]]) & (len(index) - 1)
+        while index[slot]:
+            slot = (slot + 1) & (len(index) - 1)
+        index[slot] = counts[USED]
+        counts[USED] += length
+        counts[ENTITIES] += 1
+    return evicted

@@ -1,0 +1,123 @@
+"""Adds up each entity's records over a sliding window.
+
+An entity has a list of slices in order of time: a first time, a last time, and totals of which
+the first is a count. While a slice is one moment, the results are exact. A busy entity's closest
+slices are merged, so that no record costs more than a pass over `MOST_SLICES`.
+"""
+
+import math
+
+import numba
+import numpy as np
+
+from streamad.features.windows.arena import HEAD, Counts, Index, has_room, move, resized, slot_of
+from streamad.records.values import Floats
+
+MOST_SLICES = 64
+FIRST, LAST, TOTALS = range(3)  # a slice's numbers
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def add_up(
+    numbers: Floats,
+    index: Index,
+    counts: Counts,
+    times: Floats,
+    clocks: Floats,
+    keys: Floats,
+    addends: Floats,
+    length: float,
+    results: Floats,
+    begin: int,
+) -> int:
+    """Give each record its entity's earlier totals, then the time since the last; then add it.
+
+    Says at which record it had to stop for lack of room.
+    """
+    width = TOTALS + len(addends)
+    for record in range(begin, len(keys)):
+        time, key = times[record], keys[record]
+        if math.isnan(time + key):
+            continue
+        if not has_room(numbers, index, counts, MOST_SLICES * width):
+            return record
+        slot = slot_of(numbers, index, key)
+        rows, size = index[slot] + HEAD, int(numbers[index[slot] + 1])
+        _read(numbers, rows, size, width, time, length, results, record)
+        size = _expire(numbers, rows, size, width, min(time, clocks[record]) - 2 * length)
+        if size == MOST_SLICES:
+            size = _merge_closest(numbers, rows, size, width, time - 2 * length)
+        place = size  # the first slice that does not end before this record
+        while place and numbers[rows + (place - 1) * width + LAST] >= time:
+            place -= 1
+        is_new = place == size or numbers[rows + place * width + FIRST] > time
+        rows = resized(numbers, index, counts, width, slot, key, size + is_new)
+        own = rows + place * width
+        if is_new:
+            _insert(numbers, own, (size - place) * width, width, time)
+        for total in range(len(addends)):
+            numbers[own + TOTALS + total] += addends[total, record]
+    return len(keys)
+
+
+@numba.njit(cache=True, inline="always")
+def _read(
+    numbers: Floats,
+    rows: int,
+    size: int,
+    width: int,
+    time: float,
+    length: float,
+    results: Floats,
+    record: int,
+) -> None:
+    for total in range(width - TOTALS):
+        results[total, record] = 0
+    gap = length
+    for row in range(rows + (size - 1) * width, rows - 1, -width):
+        first, last = numbers[row + FIRST], numbers[row + LAST]
+        if last < time - length:
+            break
+        if first > time:
+            continue
+        share = 1.0
+        if last > time or first < time - length:  # its records count as evenly spread
+            share = (min(last, time) - max(first, time - length)) / (last - first)
+        for total in range(width - TOTALS):
+            results[total, record] += share * numbers[row + TOTALS + total]
+        gap = min(gap, time - last if last <= time else (last - first) / numbers[row + TOTALS])
+    results[width - TOTALS, record] = gap
+
+
+@numba.njit(cache=True, inline="always")
+def _expire(numbers: Floats, rows: int, size: int, width: int, horizon: float) -> int:
+    old = 0
+    while old < size and numbers[rows + old * width + LAST] < horizon:
+        old += 1
+    move(numbers, rows + old * width, rows, (size - old) * width)
+    return size - old
+
+
+@numba.njit(cache=True, inline="always")
+def _merge_closest(numbers: Floats, rows: int, size: int, width: int, horizon: float) -> int:
+    """Make one slice of the two that span least, or of two that no longer matter."""
+    best, least, end = rows, np.inf, rows + size * width
+    if numbers[rows + width + LAST] >= horizon:
+        for row in range(rows, end - width, width):
+            span = numbers[row + width + LAST] - numbers[row + FIRST]
+            if span < least:
+                best, least = row, span
+    numbers[best + LAST] = numbers[best + width + LAST]
+    for total in range(best + TOTALS, best + width):
+        numbers[total] += numbers[total + width]
+    move(numbers, best + 2 * width, best + width, end - best - 2 * width)
+    return size - 1
+
+
+@numba.njit(cache=True, inline="always")
+def _insert(numbers: Floats, row: int, following: int, width: int, time: float) -> None:
+    for number in range(row + following - 1, row - 1, -1):
+        numbers[number + width] = numbers[number]
+    for total in range(row + TOTALS, row + width):
+        numbers[total] = 0
+    numbers[row + FIRST] = numbers[row + LAST] = time

@@ -1,0 +1,98 @@
+"""Gives records their window values, from the state of the partition that each came in."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from streamad.config import FieldSettings
+from streamad.features.windows.plan import Plan
+from streamad.features.windows.state import State
+from streamad.records.batch import Indices
+from streamad.records.values import Floats
+
+log = logging.getLogger(__name__)
+
+WHOLE = -1  # the one partition of a source that has none
+WATCHED = 1 << 14  # entities of each window, of which the partition is remembered
+
+
+class Windows:
+    def __init__(self, fields: FieldSettings) -> None:
+        self.plan = Plan(fields)
+        self.states: dict[int, State] = {}
+        self._memory = fields.window_megabytes * 1e6
+        self._overflowed: set[str] = set()
+        keys = {tally.window: tally.key for tally in self.plan.tallies}
+        self._homes = {name: _Homes(key) for name, key in keys.items()}
+
+    def fields(
+        self, table: pa.Table, partitions: Indices | None = None, offsets: Indices | None = None
+    ) -> dict[str, Floats]:
+        """The records' window values. The records then count for those that follow."""
+        inputs = self.plan.inputs(table)
+        results = np.empty((self.plan.tallies[-1].results.stop, table.num_rows))
+        if partitions is not None:
+            self._watch_keys(inputs, partitions)
+        for partition, rows in _parts(partitions):
+            own = None if offsets is None or partitions is None else offsets[rows]
+            results[:, rows] = self.advance(partition, inputs[:, rows], own)
+        return dict(self.plan.fields(inputs, results))
+
+    def advance(self, partition: int, inputs: Floats, offsets: Indices | None) -> Floats:
+        """Take in one partition's records. `offsets` are for a subclass that keeps a journal."""
+        if partition not in self.states:
+            self.states[partition] = State(self.plan.tallies)
+        state = self.states[partition]
+        results = state.advance(inputs, self._memory / len(self.states))
+        for name in sorted(state.overflowed - self._overflowed):
+            self._overflowed.add(name)
+            log.warning(
+                "the window %r is full, so its idlest entities are forgotten early; "
+                "raise fields.window_megabytes, or shorten the window",
+                name,
+            )
+        return results
+
+    def _watch_keys(self, inputs: Floats, partitions: Indices) -> None:
+        for name in [
+            name for name, homes in self._homes.items() if homes.moved(inputs, partitions)
+        ]:
+            del self._homes[name]
+            log.warning(
+                "an entity of the window %r has records in several partitions, and each partition "
+                "counts only its own; key the topic by the entity (see docs/windows.md)",
+                name,
+            )
+
+
+class _Homes:
+    """Remembers the partition of some recent entities."""
+
+    def __init__(self, key: int) -> None:
+        self._key = key
+        self._keys = np.full(WATCHED, np.nan)
+        self._partitions = np.zeros(WATCHED, np.int64)
+
+    def moved(self, inputs: Floats, partitions: Indices) -> bool:
+        keys = inputs[self._key]
+        slots = np.fmax(keys, 0).astype(np.int64) % WATCHED
+
+        def elsewhere() -> bool:
+            return bool(
+                np.any((self._keys[slots] == keys) & (self._partitions[slots] != partitions))
+            )
+
+        before = elsewhere()
+        self._keys[slots], self._partitions[slots] = keys, partitions
+        return before or elsewhere()
+
+
+def _parts(partitions: Indices | None) -> Iterator[tuple[int, slice | Indices]]:
+    if partitions is None:
+        yield WHOLE, slice(None)
+        return
+    found = np.unique(partitions).tolist()
+    for partition in found:
+        yield partition, slice(None) if len(found) == 1 else np.flatnonzero(partitions == partition)

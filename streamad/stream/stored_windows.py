@@ -1,0 +1,173 @@
+"""Windows that outlive their worker: a restart or a partition's next owner gets the same values.
+
+The journal holds what the windows took from each record, so nothing has to be read twice, and it
+works for any source. It is stored in one transaction with the checkpoint.
+"""
+
+import hashlib
+import io
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamad.config import FieldSettings
+from streamad.errors import UnavailableError
+from streamad.features.preparation import Preparation
+from streamad.features.windows.state import State
+from streamad.features.windows.windows import WHOLE, Windows
+from streamad.records.batch import Indices
+from streamad.records.privacy import Privacy
+from streamad.records.values import Floats
+from streamad.store import window_log
+from streamad.store.pipeline import Keeper, Pipeline, Transaction
+from streamad.store.window_log import END, Entry
+from streamad.stream.interfaces import Source
+
+log = logging.getLogger(__name__)
+
+ENTRY_BYTES = 10_000  # of inputs, that take about as long to replay as an entry takes to fetch
+LEAST_BYTES = 4_000_000  # of journal between two snapshots
+
+
+@dataclass
+class _Progress:
+    offset: int = 0
+    """The one after the latest record."""
+    journal_bytes: int = 0
+    """Since the latest snapshot."""
+    assignment: list[int] | None = None
+    """The source's, when the latest record came."""
+
+
+class StoredWindows(Windows):
+    def __init__(
+        self, fields: FieldSettings, pipeline: Pipeline, source: Source, stop: threading.Event
+    ) -> None:
+        super().__init__(fields)
+        self._pipeline = pipeline
+        self._source = source
+        self._stop = stop
+        self._progress: dict[int, _Progress] = {}
+        self._unsealed: dict[int, list[tuple[Indices, Floats]]] = defaultdict(list)
+        windows = {name: window.model_dump() for name, window in sorted(fields.windows.items())}
+        layout = repr((windows, fields.time, Privacy(fields).key_check))
+        self.layout = hashlib.sha256(layout.encode()).hexdigest()[:16]
+
+    def advance(self, partition: int, inputs: Floats, offsets: Indices | None) -> Floats:
+        first = END if offsets is None else int(offsets[0])
+        if not self._follows(partition, first):
+            self._await_restoring(partition, first)
+        progress = self._progress[partition]
+        if offsets is None:
+            offsets = progress.offset + np.arange(inputs.shape[1])
+        self._unsealed[partition].append((offsets, inputs))
+        progress.offset, progress.assignment = int(offsets[-1]) + 1, self._source.assignment
+        progress.journal_bytes += inputs.nbytes
+        return super().advance(partition, inputs, offsets)
+
+    def seal(self) -> Callable[[Transaction], None]:
+        """A call that stores all that the windows have taken in so far."""
+        unsealed, self._unsealed = self._unsealed, defaultdict(list)
+        snapshots = [entry for partition in unsealed for entry in self._snapshot_if_due(partition)]
+        self._release()
+
+        def save(tx: Transaction) -> None:
+            for partition, parts in unsealed.items():
+                offsets, inputs = map(np.hstack, zip(*parts, strict=True))
+                span = int(offsets.min()), int(offsets.max()) + 1
+                window_log.add(
+                    tx, self.layout, Entry(partition, False, *span, _pack([offsets, inputs]))
+                )
+            for snapshot in snapshots:
+                window_log.add(tx, self.layout, snapshot)
+
+        return save
+
+    def _follows(self, partition: int, offset: int) -> bool:
+        """Whether the state in memory is the one for a record at that offset."""
+        if (progress := self._progress.get(partition)) is None:
+            return False
+        kept = progress.assignment is self._source.assignment  # so a gap is no other worker's
+        return offset == progress.offset or (offset > progress.offset and kept)
+
+    def _release(self) -> None:
+        if (held := self._source.assignment) is not None:
+            for partition in self._progress.keys() - {*held, WHOLE}:
+                del self._progress[partition], self.states[partition]
+
+    def _snapshot_if_due(self, partition: int) -> Iterator[Entry]:
+        """One is due when replaying the journal would cost more than loading the state."""
+        if progress := self._progress.get(partition):
+            state = self.states[partition]
+            progress.journal_bytes += ENTRY_BYTES
+            if progress.journal_bytes >= max(state.nbytes, LEAST_BYTES):
+                progress.journal_bytes = 0
+                yield Entry(partition, True, -1, progress.offset, _pack(state.arrays()))
+
+    def _await_restoring(self, partition: int, offset: int) -> None:
+        warned = False
+        while True:
+            try:
+                with self._pipeline.write() as tx:
+                    return self._restore(partition, offset, tx)
+            except UnavailableError as error:
+                if self._stop.is_set():
+                    raise
+                if not warned:
+                    warned = True
+                    log.warning("%s; scoring waits for the windows that it holds", error)
+                self._source.idle()
+
+    def _restore(self, partition: int, offset: int, tx: Transaction) -> None:
+        state = self.states[partition] = State(self.plan.tallies)
+        progress = self._progress[partition] = _Progress()
+        for entry in window_log.rewind(tx, partition, offset):
+            if entry.is_snapshot:
+                state.restore(_unpack(entry.data))
+                progress.offset = entry.stop
+                continue
+            offsets, inputs = _unpack(entry.data)
+            # After a failed commit some records come twice, in one entry or in two.
+            before = np.maximum.accumulate(np.append(progress.offset - 1, offsets[:-1]))
+            if (new := (offsets > before) & (offsets < offset)).any():
+                super().advance(partition, inputs[:, new], None)
+                progress.offset = int(offsets[new][-1]) + 1
+                progress.journal_bytes += inputs.nbytes + ENTRY_BYTES
+
+
+def lasting_preparation(
+    fields: FieldSettings,
+    pipeline: Pipeline,
+    source: Source,
+    keepers: list[Keeper],
+    stop: threading.Event,
+) -> Preparation:
+    """A preparation whose windows join the keepers, and so are stored with each checkpoint."""
+    windows = StoredWindows(fields, pipeline, source, stop) if fields.windows else None
+    if windows:
+        keepers.append(windows.seal)
+        with pipeline.write() as tx:
+            if window_log.keep_only(tx, windows.layout):
+                log.warning("the settings of the windows have changed, so they start empty")
+    return Preparation(fields, windows)
+
+
+def _pack(arrays: Iterable[NDArray[Any]]) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(sink, "zstd") as stream:
+        for array in arrays:
+            np.lib.format.write_array(stream, array, allow_pickle=False)
+    return bytes(sink.getvalue())
+
+
+def _unpack(data: bytes) -> Iterator[NDArray[Any]]:
+    with io.BufferedReader(pa.input_stream(pa.py_buffer(data), "zstd")) as stream:
+        while stream.peek(1):
+            yield np.lib.format.read_array(stream, allow_pickle=False)
