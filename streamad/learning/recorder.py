@@ -154,8 +154,8 @@ def _storm_of(tx: Transaction, sampled: Sampled) -> int | None:
     storm, new = storms.extend(tx, sampled.started, sampled.ended, sampled.seen, sampled.alerts)
     if new:
         log.warning(
-            "alert storm %d: %d of %d records alerted. Its traffic will not be learned as normal "
-            "until its verdicts are mostly normal, or you run `streamad storms accept %d`",
-            *(storm, sampled.alerts, sampled.seen, storm),
+            "alert storm: its traffic will not be learned as normal until its verdicts are "
+            "mostly normal, or you run `streamad storms accept %d`",
+            storm,
         )
     return storm

@@ -94,4 +94,5 @@ class Sampler:
         seen, alerts = np.sum(self._recent, axis=0)
         while seen - self._recent[0][0] >= self._full_period:
             seen, alerts = np.subtract((seen, alerts), self._recent.popleft())
-        return bool(alerts >= LEAST_ALERTS and alerts > STORM * self._alert_rate * seen)
+        raging = alerts >= LEAST_ALERTS and alerts > STORM * self._alert_rate * seen
+        return bool(raging and period.alerts)

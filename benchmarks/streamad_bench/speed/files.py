@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -11,22 +13,28 @@ import pyarrow.parquet
 from streamad_bench.speed.workload import Row, Workload
 
 
-def write(workload: Workload, suffix: str, copies: int) -> Path:
-    path, table = workload.folder / f"records{suffix}", pa.concat_tables([workload.table] * copies)
-    if suffix == ".jsonl":
+def write(path: Path, table: pa.Table, copies: int = 1) -> str:
+    if path.suffix == ".jsonl":
         with path.open("wb") as file:
-            file.writelines([b"\n".join([*workload.messages, b""])] * copies)
-    elif suffix == ".csv":
-        pyarrow.csv.write_csv(table, path)
+            file.writelines([msgspec.json.Encoder().encode_lines(table.to_pylist())] * copies)
+    elif path.suffix == ".csv":
+        pyarrow.csv.write_csv(pa.concat_tables([table] * copies), path)
     else:
-        pyarrow.parquet.write_table(table, path)
-    return path
+        pyarrow.parquet.write_table(pa.concat_tables([table] * copies), path)
+    return str(path)
+
+
+def task(workload: Workload, suffix: str, copies: int) -> dict[str, Any]:
+    return {
+        "source": write(workload.folder / f"records{suffix}", workload.table, copies),
+        "head": write(workload.folder / f"head{suffix}", workload.table[:5000]),
+        "records": len(workload.table) * copies,
+    }
 
 
 def measure(workload: Workload) -> Iterator[Row]:
     for suffix in (".csv", ".jsonl", ".parquet"):
-        path = write(workload, suffix, workload.copies)
-        time = partial(workload.time, source=str(path))
+        time = partial(workload.time, **task(workload, suffix, workload.copies))
         rates = workload.rates(
             {
                 "pandas + PyOD": partial(time, "peers", "pandas_pyod"),
@@ -34,7 +42,6 @@ def measure(workload: Workload) -> Iterator[Row]:
                 "run": partial(time, "product", "run", sink="results.jsonl", only_alerts=False),
             }
         )
-        path.unlink()
         yield {
             "file to file": suffix,
             **rates,

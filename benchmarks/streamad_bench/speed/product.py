@@ -1,10 +1,9 @@
 """streamad as users run it, with every default on."""
 
 import importlib
-from collections.abc import Iterator
 from pathlib import Path
 
-from streamad import Batch, Config
+from streamad import Config
 from streamad.daemon import Daemon
 from streamad.model.scoring import Scored
 from streamad.stream import offline
@@ -33,14 +32,10 @@ def run(task: Task, watch: Stopwatch) -> None:
 
 def score(task: Task, watch: Stopwatch) -> None:
     config = Config.model_validate({"model": {"file": task["model"]}} | task.get("settings", {}))
-
-    def counted() -> Iterator[Batch]:
-        for batch in offline.read_data(task["source"], config):
-            yield batch
-            watch.count(len(batch))
-
-    with Path("results.jsonl").open("wb") as file:
-        offline.score_batches(counted(), file, config)
+    offline.score_to(Path("results.jsonl"), task["head"], config)  # start-up, on a few records
+    watch.count(1)
+    offline.score_to(Path("results.jsonl"), task["source"], config)
+    watch.count(task["records"])
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ class Workload:
             raise streamad.StreamadError("this part needs --broker HOST:PORT")
         settings: dict[str, Any] = {"bootstrap.servers": self.broker, "log_level": 2}
         admin, name = AdminClient(settings), f"streamad-bench-{uuid.uuid4().hex[:12]}"
-        admin.create_topics([NewTopic(name, PARTITIONS)], request_timeout=20)[name].result()
+        admin.create_topics([NewTopic(name, PARTITIONS, 1)], request_timeout=20)[name].result()
         try:
             producer = Producer(settings | {"queue.buffering.max.messages": 0})
             for _ in range(copies):
