@@ -20,6 +20,9 @@ from streamad.model.model import Model
 from streamad.model.scoring import Scored, Scorer
 from streamad.model.summary import describe_fields
 from streamad.records.batch import Batch
+from streamad.review.attendants import attending
+from streamad.review.desk import Desk
+from streamad.review.vitals import Vitals
 from streamad.store import models, positions, window_log
 from streamad.store.pipeline import Pipeline, endpoint_name
 from streamad.stream import warm_up
@@ -61,12 +64,15 @@ class Daemon:
         self._observers = observers
         self._tick_records = tick_records
         self._guard = DeadLetterGuard(config.source.max_dead_share)
+        self.vitals = Vitals()
 
     def run(self, restart: bool = False) -> None:
         with stopped_by_signals(self._stop), ExitStack() as self._resources:
             seed = self._config.model.file and Model.from_file(self._config.model.file, "cpu")
             self.pipeline = Pipeline.open(self._config)
             self._resources.callback(self.pipeline.database.close)
+            desk = Desk(self.pipeline, self._config, self._clock, self.vitals)
+            self._resources.enter_context(attending(desk, self._stop, self._settings.until_end))
             recorder = Recorder(self.pipeline, self._config, self._clock)
             source, delivery = self._connect(recorder, restart)
             if seed:
@@ -165,7 +171,8 @@ class Daemon:
         )
         self._resources.callback(learner.close)
         log.info("%s", describe_fields(learner.scorer.model))
-        observers = [recorder.see, learner.see, *self._observers]
+        self.vitals.watch(source, delivery, learner)
+        observers = [self.vitals.see, recorder.see, learner.see, *self._observers]
 
         def tick() -> None:
             learner.tick()

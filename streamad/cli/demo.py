@@ -1,44 +1,171 @@
-"""`streamad demo`: the daemon on the Statlog shuttle data (UCI), which River ships."""
+"""`streamad demo`: simulated payments go through the real loop, judged by a simulated analyst."""
 
-import gzip
-import json
+import logging
 import tempfile
-from importlib.resources import files
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-import pyarrow.csv
+import msgspec
 
-from streamad.cli.output import print_table
+from streamad.background import repeating
+from streamad.cli import simulation
+from streamad.cli.output import print_table, status_line
 from streamad.config import Config
 from streamad.daemon import Daemon
+from streamad.model.scoring import Result, Scored
+from streamad.store import verdicts
+from streamad.store.entities import text_of
+from streamad.store.verdicts import Verdict
 
-SHOWN = 10
-
-
-def run_demo() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        data, output = Path(name, "shuttle.csv"), Path(name, "results.jsonl")
-        data.write_bytes(gzip.decompress((files("river") / "datasets/shuttle.csv.gz").read_bytes()))
-        settings = {
-            "store": f"sqlite:///{name}/demo.db",
-            "source": {"url": str(data), "until_end": True},
-            "sinks": [{"url": str(output)}],
-            "fields": {"label": "anomaly"},
-        }
-        Daemon(Config.model_validate(settings)).run()
-        results = list(map(json.loads, output.read_text().splitlines()))
-        truth = pyarrow.csv.read_csv(data)["anomaly"].to_pylist()
-    alerts = [(result, bad) for result, bad in zip(results, truth, strict=True) if result["alert"]]
-    rows = [
-        (result["id"], f"{result['score']:.2f}", "yes" if bad else "no", _reasons(result["why"]))
-        for result, bad in sorted(alerts, key=lambda pair: -pair[0]["score"])[:SHOWN]
-    ]
-    print(
-        f"\nThe top alerts among {len(results):,} real shuttle sensor readings, with no labels:\n"
-    )
-    print_table(("id", "score", "truly anomalous", "why"), rows)
-    print(f"\n{len(alerts)} alerts, of which {sum(bad for _, bad in alerts)} are true anomalies.")
+SHIFT = 10_000  # payments
+DISPUTED = 10  # one in so many missed frauds
+DAY = 86_400
+LIVE_PACE = 10  # payments a second, while the page is open
+BATCH = 200
+COLUMNS = "{:>5}  {:8}  {:>8}  {:>6}  {:>9}  {:>12}"
+INTRODUCTION = f"""\
+SIMULATION: made-up card payments, with three kinds of fraud among harmless oddities.
+streamad starts with no labels. After each shift of {SHIFT:,} payments, a simulated analyst
+judges about half of the alerts, and one missed fraud in {DISPUTED} comes back as a chargeback.
+streamad then retrains, and the new model goes live if it passes the gate.
+"""
 
 
-def _reasons(why: list[dict[str, float]]) -> str:
-    return ", ".join(f"{r['field']} = {r['value']:g} (typically {r['typical']:g})" for r in why)
+class Fraud(NamedTuple):
+    kind: str
+    payment: simulation.Payment
+
+
+class World:
+    """Writes payments to a file, and knows which of them are frauds."""
+
+    def __init__(self, folder: Path, seed: int) -> None:
+        self.path = folder / "payments.jsonl"
+        self.frauds: dict[str, Fraud] = {}
+        self._payments = simulation.payments(seed)
+
+    def pay(self, count: int) -> None:
+        some = list(islice(self._payments, count))
+        self.frauds |= {each["payment"]: Fraud(kind, each) for each, kind in some if kind}
+        with self.path.open("ab") as file:
+            file.write(msgspec.json.Encoder().encode_lines([payment for payment, _ in some]))
+
+
+@dataclass
+class Shift:
+    alerts: list[tuple[Result, str]] = field(default_factory=list)
+    """Each with its card."""
+    frauds: list[Result] = field(default_factory=list)
+
+    @property
+    def caught(self) -> int:
+        return sum(result.alert for result in self.frauds)
+
+    @property
+    def precision(self) -> float:
+        return self.caught / max(len(self.alerts), 1)
+
+
+class Day:
+    """Replays the last day at full speed, with a review after each shift."""
+
+    def __init__(self, world: World, config: Config, shifts: int) -> None:
+        self.done: list[Shift] = []
+        self.daemon = Daemon(config, clock=self._clock, observers=[self._see], tick_records=SHIFT)
+        self._frauds = world.frauds
+        self._shift = Shift()
+        self._began, self._length = time.time() - DAY, shifts * SHIFT
+        self._scored = self._judged = 0
+
+    def _clock(self) -> float:
+        return self._began + DAY * self._scored / self._length
+
+    def _see(self, scored: Scored) -> None:
+        cards = scored.alert_batch.table["card"].to_pylist()
+        self._shift.alerts += zip(scored.alert_results, cards, strict=True)
+        self._shift.frauds += [result for result in scored.results if result.id in self._frauds]
+        self._scored += len(scored.batch)
+        if self._scored // SHIFT > len(self.done):
+            self._end_shift(self._shift, scored.model.id)
+            self._shift = Shift()
+
+    def _end_shift(self, shift: Shift, model: str) -> None:
+        self.done.append(shift)
+        shares = f"{shift.precision:.0%}", f"{shift.caught / max(len(shift.frauds), 1):.0%}"
+        row = len(self.done), model, self._judged, len(shift.alerts), *shares
+        print(COLUMNS.format(*row), flush=True)
+        with self.daemon.pipeline.write() as tx:
+            for verdict in (*self._review(shift), *self._chargebacks(shift)):
+                verdicts.give(tx, verdict, self._clock())
+                self._judged += 1
+
+    def _review(self, shift: Shift) -> Iterator[Verdict]:
+        """The analyst has time for the alerts of every other card."""
+        chosen = list(dict.fromkeys(card for _, card in shift.alerts))[::2]
+        for result in (result for result, card in shift.alerts if card in chosen):
+            fraud = self._frauds.get(result.id)
+            note = fraud.kind if fraud else "confirmed by the cardholder"
+            yield Verdict(result.id, bool(fraud), "simulated analyst", note)
+
+    def _chargebacks(self, shift: Shift) -> Iterator[Verdict]:
+        missed = [result.id for result in shift.frauds if not result.alert]
+        for name in missed[::DISPUTED]:
+            yield Verdict(name, True, "simulated chargeback", fields=self._frauds[name].payment)
+
+
+def run_demo(seed: int, shifts: int, serve: bool) -> None:
+    with tempfile.TemporaryDirectory(prefix="streamad-demo-") as folder:
+        world = World(Path(folder), seed)
+        _replay_day(world, shifts)
+        if serve:
+            _go_live(world)
+
+
+def _replay_day(world: World, shifts: int) -> None:
+    print(INTRODUCTION)
+    print(COLUMNS.format("shift", "model", "verdicts", "alerts", "precision", "fraud caught"))
+    world.pay(shifts * SHIFT)
+    logging.getLogger("streamad").setLevel(logging.WARNING)
+    day = Day(world, _config(world, until_end=True), shifts)
+    day.daemon.run()
+    if len(day.done) < shifts:
+        raise KeyboardInterrupt  # the daemon took the signal, and stopped in good order
+    _summarise(world, day.done)
+
+
+def _summarise(world: World, shifts: list[Shift]) -> None:
+    caught = (result for shift in shifts for result in shift.frauds if result.alert)
+    latest = {world.frauds[result.id].kind: result for result in caught}
+    print("\nThe latest alert on each kind of fraud:\n")
+    rows = [(kind, f"{r.score:.1f}", _reasons(r)) for kind, r in sorted(latest.items())]
+    print_table(("simulated fraud", "score", "why"), rows)
+    print(f"\nPrecision went from {shifts[0].precision:.0%} to {shifts[-1].precision:.0%}.")
+
+
+def _go_live(world: World) -> None:
+    print("\nPayments keep coming, and now you are the analyst. Ctrl-C ends the demo.", flush=True)
+    logging.getLogger("streamad.review").setLevel(logging.INFO)  # says where the page is
+    daemon = Daemon(_config(world, until_end=False))
+    with repeating("payments", lambda: world.pay(LIVE_PACE), 1), status_line(daemon.vitals.line):
+        daemon.run()
+
+
+def _config(world: World, until_end: bool) -> Config:
+    settings = {
+        "name": "simulated payments",
+        "store": f"sqlite:///{world.path.with_name('demo.db')}",
+        "source": {"url": str(world.path), "until_end": until_end, "batch_size": BATCH},
+        "sinks": [{"url": str(world.path.with_name("alerts.jsonl")), "only_alerts": True}],
+        "fields": {"id": "payment", "types": {"card": "id"}},
+        "model": {"alert_rate": 0.003},
+    }
+    return Config.model_validate(settings)
+
+
+def _reasons(result: Result) -> str:
+    reasons = (f"{r.field} {text_of(r.value)} (typically {text_of(r.typical)})" for r in result.why)
+    return ", ".join(reasons)

@@ -1,14 +1,15 @@
 """The commands that train and score."""
 
 import logging
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from streamad.cli.options import ConfigFile, PipelineName, open_pipeline
-from streamad.cli.output import print_table
+from streamad.cli.options import ConfigFile, Logs, PipelineName, open_pipeline
+from streamad.cli.output import LogFormat, log_to_stderr, print_table, status_line
 from streamad.plugins import KINDS, registry
 
 log = logging.getLogger(__name__)
@@ -18,11 +19,17 @@ Data = Annotated[str, Argument(help="A CSV, JSON lines or Parquet file, a glob, 
 
 
 @app.command()
-def demo() -> None:
-    """Replay real data through the daemon, and show what it finds."""
+def demo(
+    serve: Annotated[
+        bool | None, Option(help="Keep the review page open. By default, on a terminal.")
+    ] = None,
+    shifts: Annotated[int, Option(min=2, max=100, help="Rounds of review.")] = 8,
+    seed: Annotated[int, Option(help="Of the simulation.")] = 0,
+) -> None:
+    """Watch the whole loop on simulated card payments."""
     from streamad.cli.demo import run_demo
 
-    run_demo()
+    run_demo(seed, shifts, sys.stdout.isatty() if serve is None else serve)
 
 
 @app.command()
@@ -36,18 +43,24 @@ def run(
     until_end: Annotated[bool, Option("--until-end", help="Stop at the end of the input.")] = False,
     restart: Annotated[bool, Option("--restart", help="Begin again from the start.")] = False,
     pipeline: Annotated[str | None, Option(help="A name for the pipeline.")] = None,
+    log_format: Logs = LogFormat.TEXT,
 ) -> None:
     """Score a stream, learning as it goes."""
     from streamad.config import load_config
     from streamad.daemon import Daemon
 
+    log_to_stderr(log_format)
     overrides = {
         "name": pipeline,
         "source": {"url": source, "until_end": until_end or None},
         "sinks": [{"url": url} for url in sink or ()] or None,
         "model": {"file": model},
     }
-    Daemon(load_config(config, overrides)).run(restart)
+    settings = load_config(config, overrides)
+    daemon = Daemon(settings)
+    prints = not settings.sinks or any(sink.address == "-" for sink in settings.sinks)
+    with status_line(daemon.vitals.line, wanted=not (prints and sys.stdout.isatty())):
+        daemon.run(restart)
 
 
 @app.command()

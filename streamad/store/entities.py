@@ -9,7 +9,7 @@ from streamad.config import Config
 
 LONGEST = 200  # characters, so that any value fits an index
 
-# The likeliest first, for a pipeline that names no entity.
+# The likeliest first, for a pipeline that names no entity and has no windows.
 NAMES = [
     re.compile(pattern)
     for pattern in (
@@ -23,7 +23,10 @@ NAMES = [
 
 def field_of(fields: Mapping[str, Any], config: Config) -> str | None:
     """The record's entity field, in the record's own spelling."""
-    return _chosen(tuple(fields), config.review.entity)
+    wanted = config.review.entity
+    if wanted is None:
+        wanted = next((window.key[0] for window in config.fields.windows.values()), None)
+    return _chosen(tuple(fields), wanted)
 
 
 def entity_of(fields: Mapping[str, Any], config: Config) -> str:

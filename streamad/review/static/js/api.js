@@ -42,7 +42,7 @@ function signIn() {
   form.elements.problem.value = sessionStorage.token ? "That token was refused." : "";
   form.onsubmit = (event) => {
     event.preventDefault();
-    sessionStorage.token = form.elements.token.value.trim();
+    sessionStorage.token = form.elements.token.value.replace(/[^ -~]/g, ""); // fit for a header
     form.reset();
     dialog.close();
   };

@@ -13,6 +13,12 @@ const SPANS = [
   ["2592000", "Last 30 days"],
 ];
 
+const FORMATS = [
+  ["", "Export verdicts"],
+  ["csv", "as CSV"],
+  ["jsonl", "as JSON lines"],
+];
+
 const PRECISION = {
   title: "Precision",
   remark: "The share of judged alerts that were anomalies. ◆ marks a change of model.",
@@ -40,15 +46,12 @@ export function overviewView(refreshPage) {
     seconds = control.value;
     refreshPage();
   });
-  const save = (format) => () =>
+  const save = select("Export verdicts", FORMATS, "", (control) => {
+    const format = control.value;
+    control.value = "";
     attempt(() => download(`verdicts?format=${format}`, `verdicts.${format}`));
-  const top = heading(
-    "Overview",
-    "How the stream and the model are doing.",
-    span,
-    button("Verdicts as CSV", save("csv")),
-    button("as JSON lines", save("jsonl")),
-  );
+  });
+  const top = heading("Overview", "How the stream and the model are doing.", span, save);
   const body = el(".stack");
   const draw = onChange((trends, storms) =>
     fill(

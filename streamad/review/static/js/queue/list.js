@@ -74,7 +74,7 @@ export function listPane(queue, actions) {
       return empty("No alert fits", "Try fewer filters, or another state.");
     }
     if (status?.live) return empty(...NOTHING[state]);
-    return empty("Warming up", "The first model is fitted to the first records. Alerts follow.");
+    return empty("No model yet", "The first is fitted when the warm-up ends. Alerts follow.");
   }
 
   const size = (alert) => (queue.grouped && alert.of_entity) || 1;
