@@ -26,4 +26,6 @@ def streamad_formats() -> dict[str, Lazy]:
             "streamad.records.json_format:JsonFormat", "One JSON object a message or line"
         ),
         "csv": Lazy("streamad.records.csv_format:CsvFormat", "Separated values under a header"),
+        "zeek": Lazy("streamad.records.zeek_format:ZeekFormat", "Zeek's tab-separated logs"),
+        "avro": Lazy("streamad.records.avro_format:AvroFormat", "Avro, with a Schema Registry"),
     }

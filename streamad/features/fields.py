@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamad.features import network
 from streamad.records.schema import Field, Values
 from streamad.records.values import Floats
 
@@ -78,7 +79,9 @@ class Category(msgspec.Struct, frozen=True, tag=True, dict=True):
         return 1 + self.flags
 
     def features(self, values: pa.StringArray) -> Iterator[Floats]:
-        coded = values.fill_null("").dictionary_encode()
+        return self._features_of(values.fill_null("").dictionary_encode())
+
+    def _features_of(self, coded: pa.DictionaryArray) -> Iterator[Floats]:
         new = len(self.values)
         ranks = [self._ranks.get(value, new) for value in coded.dictionary.to_pylist()]
         yield from self._table[:, np.array(ranks, np.intp)[coded.indices.to_numpy()]]
@@ -90,7 +93,7 @@ class Category(msgspec.Struct, frozen=True, tag=True, dict=True):
     @cached_property
     def _table(self) -> Floats:
         """The features of each known value, then of a new one, then of an unexpected null."""
-        table = np.zeros((self.width, len(self.values) + 2))
+        table = np.zeros((1 + self.flags, len(self.values) + 2))
         table[0, :-2] = 1 - np.log(self.counts) / math.log(sum(self.counts) + 1)
         table[0, -2] = NEW_IN_CLOSED_SET if self.closed else 1
         np.fill_diagonal(table[1:], 1)
@@ -98,11 +101,26 @@ class Category(msgspec.Struct, frozen=True, tag=True, dict=True):
         return table
 
 
-FieldEncoding: TypeAlias = Number | Time | Category
+class Endpoint(Category, frozen=True, tag=True, dict=True):
+    """An IP address or a port: a category, and which of two ranges it lies in."""
+
+    @property
+    def width(self) -> int:
+        return 3 + self.flags
+
+    def features(self, values: pa.StringArray) -> Iterator[Floats]:
+        coded = network.named(self.field.kind, values).dictionary_encode()
+        yield from self._features_of(coded)
+        yield from network.ranges(self.field.kind, coded)
+
+
+FieldEncoding: TypeAlias = Number | Time | Category | Endpoint
 
 
 def fit_field(field: Field, values: Values) -> FieldEncoding | None:
     """The field's encoding, or None if these values give nothing to learn from."""
+    if not isinstance(values, np.ndarray) and field.kind in ("address", "port"):
+        return _fit_endpoint(field, values)
     if not isinstance(values, np.ndarray):
         return _fit_category(field, values)
     known = values[np.isfinite(values)]
@@ -121,6 +139,16 @@ def _fit_time(field: Field, known: Floats) -> Time | None:
     busiest_hour = int(np.bincount((known % DAY // 3600).astype(np.intp)).argmax())
     typical = datetime.fromtimestamp(3600 * busiest_hour, UTC).strftime("%H:%M UTC")
     return Time(field, typical, periods) if periods else None
+
+
+def _fit_endpoint(field: Field, values: pa.StringArray) -> Endpoint | None:
+    """However few hosts a sample has met, there will be more: the set is never closed."""
+    if values.null_count == len(values):
+        return None
+    found = _fit_category(field, network.named(field.kind, values)) or Category(
+        field, [""], [1], 0, False
+    )
+    return Endpoint(field, found.values, found.counts, found.flags, closed=False)
 
 
 def _fit_category(field: Field, values: pa.StringArray) -> Category | None:

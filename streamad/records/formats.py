@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamad.config import SourceSettings
 from streamad.plugins import registry
 from streamad.records.batch import Decoded, Indices
 
 MAX_RECORD_BYTES = 1 << 20
+TOO_LARGE = "the record is larger than 1 MiB"
+NOT_UTF8 = 'the text is not UTF-8; set source.encoding, as to "windows-1252"'
 
 
 class Frames(NamedTuple):
@@ -22,6 +25,12 @@ class Frames(NamedTuple):
 
 class Format(ABC):
     """Decodes the records of one topic or one file. Only `decode` is needed for a topic."""
+
+    commas_likely = False
+    """Whether the file looks like one from a country where 1.234 is more than a thousand."""
+
+    def configure(self, settings: SourceSettings) -> None:
+        """Take the source's settings, before anything is read."""
 
     @classmethod
     def recognises(cls, name: str, head: bytes) -> bool:

@@ -3,21 +3,21 @@
 import logging
 import re
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamad.config import FieldKind, FieldSettings
+from streamad.config import FieldSettings
 from streamad.errors import nearest
 from streamad.records import values
-from streamad.records.schema import Field
+from streamad.records.presets import Guess, preset_for
+from streamad.records.privacy import hides
+from streamad.records.schema import Field, find_column
+from streamad.records.tables import declared_kind
 from streamad.records.values import Column, Floats, Parsed
 
 log = logging.getLogger(__name__)
-
-Guess: TypeAlias = tuple[FieldKind, str]
 
 SAMPLE_ROWS = 20_000
 ENOUGH = 20  # values, before their order or uniqueness says anything
@@ -32,28 +32,46 @@ LABEL_NAME = re.compile(
 CLOCK_NAME = re.compile(r"(.*_)?(timestamp|ts|date|datetime|epoch|at)(_(s|ms|us|ns|utc))?|time")
 TIME_WORD = re.compile(r"(.*_)?(time|created|updated|start|end)(_.*)?")
 ID_NAME = re.compile(r"(.*_)?(id|uid|uuid|guid)|id_.*|(card|account|cc|acct|phone)_(number|num|no)")
-CODE_NAME = re.compile(r"(.*_)?(zip|zipcode|postcode|mcc|code|port|proto|protocol)")
+CODE_NAME = re.compile(r"(.*_)?(zip|zipcode|postcode|mcc|code|proto|protocol)")
+PORT_NAME = re.compile(r"(.*_)?(s|d|src|dst|dest)?port(_number)?")
+ADDRESS = r"^(\d{1,3}(\.\d{1,3}){3}|(?i:[\da-f:]*::[\da-f:.]*|([\da-f]{1,4}:){7}[\da-f]{1,4}))$"
 COUNTER_NAME = re.compile(r"|unnamed_0|index|idx|row|row_number|seq|sequence|offset|step")
 
 
 def infer_fields(table: pa.Table, settings: FieldSettings) -> list[Field]:
-    """The kind of every column: the user's word if there is one, else a guess."""
-    stated = {name.strip().casefold(): (name, guess) for name, guess in _stated(settings)}
+    """The kind of every column: by the user's word, a known log's preset, the file, or a guess."""
+    stated = {name.strip().casefold(): guess for name, guess in _stated(settings)}
     if table.num_rows > SAMPLE_ROWS:
         spread = np.random.default_rng(0).choice(table.num_rows, SAMPLE_ROWS, replace=False)
         table = table.take(np.sort(spread))
-    fields = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        _, guess = stated.pop(name.strip().casefold(), (name, None))
-        fields.append(Field(name, *(guess or _guess(name, column))))
-    for name, _ in stated.values():
-        if name != settings.label:  # live records seldom carry their label
-            hint = nearest(name, table.column_names)
-            log.warning("the settings name the field %r, which the data lacks%s", name, hint)
+    fields, preset = [], preset_for(table.column_names)
+    for described, column in zip(table.schema, table.columns, strict=True):
+        name = described.name
+        guess = stated.get(name.strip().casefold()) or (preset and preset.guess(name))
+        fields.append(Field(name, *(guess or _checked(described, column))))
+    _warn_of_absent(table, settings)
     for field in fields:
         if field.reason == LIKE_A_LABEL:
             log.warning("%r is named like a label, so it is not a feature", field.name)
     return fields
+
+
+def _warn_of_absent(table: pa.Table, settings: FieldSettings) -> None:
+    computed = (*settings.derived.values(), *settings.windows.values())
+    sources = [name for each in computed for name in each.sources if not hides(settings, name)]
+    for name in dict.fromkeys([*dict(_stated(settings)), *sources]):
+        # Live records seldom carry their label.
+        if name != settings.label and find_column(table, name) is None:
+            hint = nearest(name, table.column_names)
+            log.warning("the settings name the field %r, which the data lacks%s", name, hint)
+
+
+def _checked(described: pa.Field, column: Column) -> Guess:
+    """The declared kind, but a declared count may still be an id, and a string a label."""
+    guess, declared = _guess(described.name, column), declared_kind(described)
+    if declared is None or guess[0] == "id" or guess[1] == LIKE_A_LABEL:
+        return guess
+    return guess if (declared, guess[0]) == ("number", "category") else (declared, DECLARED)
 
 
 def _stated(settings: FieldSettings) -> Iterator[tuple[str, Guess]]:
@@ -85,6 +103,8 @@ def _guess(name: str, column: Column) -> Guess:
         return "ignored", "always missing"
     if not _readable(numbers):
         return _guess_text(column)
+    if PORT_NAME.fullmatch(words) and _whole(known) and 0 <= known.min() <= known.max() < 65_536:
+        return "port", ""
     if not values.is_numeric(column) and _has_leading_zeros(column):
         return _id_or_category(column)
     if (ID_NAME.fullmatch(words) or CODE_NAME.fullmatch(words)) and _whole(known):
@@ -97,6 +117,8 @@ def _guess(name: str, column: Column) -> Guess:
 def _guess_text(column: Column) -> Guess:
     if _readable(values.booleans(column), 1.0):
         return "boolean", ""
+    if (pc.mean(pc.match_substring_regex(values.texts(column), ADDRESS)).as_py() or 0) >= READABLE:
+        return "address", ""
     if _readable(values.times(column)):
         return "time", ""
     return _id_or_category(column)

@@ -1,27 +1,44 @@
 """JSON: one object in each message, or on each line of a file."""
 
 import json
+import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from streamad.errors import StreamadError
 from streamad.records.batch import Decoded, Problems
-from streamad.records.formats import Format
+from streamad.records.formats import NOT_UTF8, Format
+from streamad.records.general import GeneralRecords
 from streamad.records.json_layout import Layout
-from streamad.records.tables import concatenated, from_records, leaves
+from streamad.records.tables import concatenated
 
 _REFUSED = (ValueError, RecursionError)
+_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
+_INDENTED = re.compile(rb'\s*{\s*\n\s*"')
 
 
 class JsonFormat(Format):
     def __init__(self) -> None:
         self._layout = Layout()
+        self._general = GeneralRecords()
 
     @classmethod
     def recognises(cls, name: str, head: bytes) -> bool:
-        return name.endswith((".json", ".jsonl", ".ndjson")) or head.lstrip().startswith(b"{")
+        begins_so = head.lstrip().startswith(b"{") or _ARRAY.match(head)
+        return name.endswith((".json", ".jsonl", ".ndjson")) or bool(begins_so)
+
+    def read_header(self, lines: Sequence[bytes]) -> int:
+        head = b"\n".join(lines[:20])
+        if _ARRAY.match(head) or _INDENTED.match(head):
+            what, program = ("an array", ".[]") if _ARRAY.match(head) else ("indented", ".")
+            raise StreamadError(
+                f"its JSON is {what}, not one object a line; `jq -c '{program}'` makes it so"
+            )
+        return 0
 
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         # One message at a time: joined into one buffer, a bad one would shift the rows after it.
@@ -34,6 +51,7 @@ class JsonFormat(Format):
     def _decode_mixed(self, payloads: Sequence[bytes]) -> Decoded:
         """What the typed decoder refuses (NaN, a new key, a new type) gets a second hearing."""
         typed: dict[int, msgspec.Struct] = {}
+        nested: list[dict[str, Any]] = []
         general: dict[int, dict[str, Any]] = {}
         problems: Problems = {}
         for index, payload in enumerate(payloads):
@@ -41,15 +59,19 @@ class JsonFormat(Format):
                 typed[index] = self._layout.decode(payload)
             except _REFUSED:
                 try:
-                    general[index] = _any_object(payload)
+                    general[index] = self._general.flat(record := _any_object(payload))
+                    nested.append(record)
+                except UnicodeDecodeError:
+                    problems[index] = f"not a JSON object: {NOT_UTF8}"
                 except _REFUSED as error:
                     problems[index] = f"not a JSON object: {error}"
         table = self._layout.table(list(typed.values()))
         if general:
-            rest = from_records([dict(leaves(record)) for record in general.values()])
+            rest = self._general.table(list(general.values()))
             order = np.argsort([*typed, *general])
             table = concatenated([table, rest]).take(order) if typed else rest
-            self._layout.learn(list(general.values()))
+            familiar = map(self._general.is_familiar, general.values())
+            self._layout.learn(list(compress(nested, familiar)))
         return Decoded(table, problems)
 
 

@@ -10,25 +10,34 @@ import pyarrow.parquet
 
 from streamad.errors import StreamadError
 from streamad.records.batch import Batch
+from streamad.records.content import fingerprint
 from streamad.records.tables import flattened
-from streamad.records.text_reader import fingerprint
 
 MAGIC = b"PAR1"
+
+
+def is_parquet(file: IO[bytes]) -> bool:
+    return os.pread(file.fileno(), len(MAGIC), 0) == MAGIC
 
 
 class ParquetReader:
     def __init__(self, name: str, file: IO[bytes], size: int) -> None:
         self.name = name
-        self.exhausted = False
+        self.exhausted = self.cut_short = False
         self._file = file
         self._size = size
         self._row = 0
+        self._read_as: int | None = None
         self._batches: Iterator[Batch] | None = None
 
-    def resume(self, position: dict[str, Any]) -> bool:
-        if "row" in position and position["check"] == self._check():
-            self._row = position["row"]
-        return self._row > 0
+    def position(self) -> dict[str, Any]:
+        return {"row": self._row, "check": self._read_as}
+
+    def holds(self, position: dict[str, Any]) -> bool:
+        return "row" in position and position["check"] == self._check()
+
+    def resume(self, position: dict[str, Any]) -> None:
+        self._row = position["row"]
 
     def read(self, final: bool) -> Batch | None:
         if self._batches is None and (final or self._is_complete()):
@@ -38,20 +47,21 @@ class ParquetReader:
         except (pa.ArrowException, OSError) as error:
             raise StreamadError(f"{self.name} is not a whole Parquet file: {error}") from None
         self.exhausted = batch is None
+        self.cut_short = self.exhausted and self._read_as not in (None, self._check())
         return batch
 
     def _read_all(self) -> Iterator[Batch]:
         parquet = pyarrow.parquet.ParquetFile(self._file, buffer_size=1 << 18, pre_buffer=False)
         # pandas stores its index as a column, which is no field of the records.
         names = [name for name in parquet.schema_arrow.names if name != "__index_level_0__"]
-        check, end = self._check(), 0
+        self._read_as, end = self._check(), 0
         for part in parquet.iter_batches(self._size, use_threads=False):
             start, end = end, end + part.num_rows
             if end > self._row:
                 skipped = max(self._row - start, 0)
                 table = flattened(pa.table(part.select(names).slice(skipped)))
-                position = {self.name: {"row": end, "check": check}}
-                yield Batch(self.name, table, np.arange(start + skipped, end) + 1, end=position)
+                self._row = end
+                yield Batch(self.name, table, np.arange(start + skipped, end) + 1)
 
     def _is_complete(self) -> bool:
         """False while the writer has yet to add the footer."""

@@ -1,5 +1,6 @@
 """What each field is, and how a table's columns are read accordingly."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -60,8 +61,20 @@ def read_columns(table: pa.Table, fields: Iterable[Field]) -> Columns:
         columns.values[field.name], unreadable = PARSERS[field.kind](column)
         for row in unreadable.tolist():
             shown = str(column[row].as_py())[:40]
-            columns.problems[row] = f"field {field.name!r}: {shown!r} is not a {field.kind}"
+            columns.problems[row] = (
+                f"field {field.name!r}: {shown!r} is not a {field.kind}{_hint(shown)}"
+            )
     return columns
+
+
+def _hint(text: str) -> str:
+    if re.match(r"\d\d?[/-]\d\d?[/-]\d\d", text):
+        return "; for a file, source.dates says whether the day comes first"
+    return (
+        "; for a file, source.decimal names the mark"
+        if re.fullmatch(r"-?[\d.]+,[\d,.]+", text)
+        else ""
+    )
 
 
 def missing(column: Values) -> np.typing.NDArray[np.bool_]:

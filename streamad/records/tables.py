@@ -4,7 +4,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import numba
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamad.config import FieldKind
 from streamad.errors import StreamadError
 from streamad.records import values
 
@@ -66,8 +67,21 @@ def leaves(record: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, A
             yield f"{prefix}{key}", value
 
 
-def from_records(records: Sequence[Mapping[str, Any]]) -> pa.Table:
-    names = dict.fromkeys(name for record in records for name in record)
+def declared(name: str, kind: FieldKind | None) -> pa.Field:
+    """A column of text, with the kind that its file declares."""
+    return pa.field(name, pa.string(), metadata=kind and {"kind": kind})
+
+
+def declared_kind(field: pa.Field) -> FieldKind | None:
+    kind: FieldKind = (field.metadata or {}).get(b"kind", b"").decode()
+    return kind if kind in get_args(FieldKind) else None
+
+
+def from_records(
+    records: Sequence[Mapping[str, Any]], names: Iterable[str] | None = None
+) -> pa.Table:
+    if names is None:
+        names = dict.fromkeys(name for record in records for name in record)
     columns = {name: column_of([record.get(name) for record in records]) for name in names}
     return table_of(columns, len(records))
 

@@ -1,114 +1,113 @@
 """Reads a text file, or a pipe, as batches of records. It can go on from where it stopped."""
 
-import codecs
-import os
-import select
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
+from streamad.config import SourceSettings
 from streamad.errors import StreamadError
-from streamad.records.batch import Batch
-from streamad.records.formats import Format, format_named, format_of_file
+from streamad.records.batch import Batch, DeadLetter
+from streamad.records.content import CHECKED_BYTES, Content
+from streamad.records.decoder import Decoder
+from streamad.records.formats import TOO_LARGE, format_named, format_of_file
+from streamad.records.lines import Lines
+from streamad.records.tables import table_of
 
-BLOCK_BYTES = 1 << 21
-CHECKED_BYTES = 4096
-
-
-def fingerprint(file: IO[bytes], length: int) -> int:
-    """A hash of the two ends of the file's first `length` bytes, to know that file again."""
-    size = min(length, CHECKED_BYTES)
-    ends = (os.pread(file.fileno(), size, start) for start in (0, length - size))
-    return zlib.crc32(b"".join(ends))
+HEAD_LINES = 2_000  # from which the header and the spelling are learned
 
 
 class TextReader:
-    def __init__(self, name: str, file: IO[bytes], format_name: str | None, size: int) -> None:
+    def __init__(self, name: str, file: IO[bytes], settings: SourceSettings) -> None:
         self.name = name
-        self.exhausted = False
-        """Whether the last read reached the end, as it stood then."""
-        self._file = file
-        self._format_name = format_name
-        self._format: Format | None = None
-        self._size = size
-        self._lines: list[bytes] = []  # whole, with their endings, and not yet in a batch
-        self._partial = b""
-        self._offset = 0
-        self._line = 1
+        self._settings = settings
+        self._content = Content(file, settings.encoding)
+        self._lines = Lines(self._content)
+        self._decoder: Decoder | None = None
+        self._head: bytes | None = None
 
-    def resume(self, position: dict[str, Any]) -> bool:
-        """Skip to a position, if this is still the file that gave it."""
-        offset = position.get("offset", -1)
-        if offset < 0 or fingerprint(self._file, offset) != position["check"]:
-            return False
-        self._fill(final=True)
-        self._start()
-        self._file.seek(offset)
-        self._lines, self._partial, self._offset, self._line = [], b"", offset, position["line"]
-        return True
+    @property
+    def exhausted(self) -> bool:
+        """Whether the last read reached the end, as it stood then."""
+        return self._lines.exhausted
+
+    @property
+    def cut_short(self) -> bool:
+        return self._content.cut_short
+
+    def position(self) -> dict[str, Any]:
+        return self._lines.position()
+
+    def holds(self, position: dict[str, Any]) -> bool:
+        """Whether this file has all the text that came before a position. Ask before reading."""
+        with self._naming_errors():
+            self._head = self._head or self._content.read(4 * CHECKED_BYTES)[:CHECKED_BYTES]
+            begins_alike = zlib.crc32(self._head[: position.get("offset")]) == position.get("head")
+            found = begins_alike and Lines(self._content).resume(position, self._head)
+            self._content.rewind()
+        return found
+
+    def resume(self, position: dict[str, Any]) -> None:
+        """Skip to a position that this file `holds`."""
+        with self._naming_errors():
+            self._start(final=True)
+            self._lines = Lines(self._content)
+            self._lines.resume(position, self._head or b"")
 
     def read(self, final: bool) -> Batch | None:
         """The next records, if there are any yet. `final` says that the file will not grow."""
-        self.exhausted = False
-        if len(self._lines) < self._size:
-            self._fill(final)
-        if self._format is None and not self._start():
-            return None
-        batch = self._take(self._size, final)
-        if batch is None and self._lines:  # one record needs more lines than a batch holds
-            self._fill(final)
-            batch = self._take(len(self._lines), final)
-        return batch
+        lines, size = self._lines, self._settings.batch_size
+        with self._naming_errors():
+            if not (self._decoder or self._start(final) or lines.at_endless_line):
+                return None
+            lines.fill(size, final)
+            while (batch := self._take(size, final)) is None and len(lines.ready) >= size:
+                size *= 2  # one record needs more lines than a batch holds
+                lines.fill(size, final)
+            return self._skip(final) if batch is None and lines.at_endless_line else batch
 
-    def _fill(self, final: bool) -> None:
-        """Read until a batch is full or nothing more has been written."""
-        while select.select([self._file], [], [], 0)[0]:
-            block = self._file.read(BLOCK_BYTES)
-            self.exhausted = not block
-            lines = (self._partial + block).splitlines(keepends=True)
-            unfinished = lines and not lines[-1].endswith(b"\n") and not (final and not block)
-            self._partial = lines.pop() if unfinished else b""
-            self._lines += lines
-            if not block or len(self._lines) >= self._size:
-                return
-
-    def _start(self) -> bool:
+    def _start(self, final: bool) -> bool:
         """Choose the format and pass the header, once there is something to go by."""
-        if self._offset == 0 and self._lines and self._lines[0].startswith(codecs.BOM_UTF8):
-            self._lines[0] = self._lines[0].removeprefix(codecs.BOM_UTF8)
-            self._offset = len(codecs.BOM_UTF8)
-        if not any(map(bytes.strip, self._lines)):
-            self._advance(len(self._lines))
+        lines, settings = self._lines, self._settings
+        lines.fill(HEAD_LINES, final)
+        head = lines.bare(HEAD_LINES)
+        if not any(map(bytes.strip, head)):
+            lines.advance(len(head))
             return False
-        head = b"".join(self._lines[:100])
-        name = self._format_name
-        self._format = format_named(name) if name else format_of_file(self.name.lower(), head)
-        try:
-            self._advance(self._format.read_header(self._bare(len(self._lines))))
-        except StreamadError as error:
-            raise StreamadError(f"{self.name}: {error}") from None
+        name = Path(self.name.lower()).name.removesuffix(".gz").removesuffix(".zst")
+        found = format_named(settings.format) if settings.format else None
+        self._decoder = Decoder(found or format_of_file(name, b"\n".join(head[:100])), settings)
+        lines.advance(self._decoder.read_head(head))
         return True
 
     def _take(self, count: int, final: bool) -> Batch | None:
-        assert self._format
-        at_end = final and self.exhausted and count >= len(self._lines)
-        payloads, starts, used = self._format.frame(self._bare(count), at_end)
+        lines = self._lines
+        if not (self._decoder and lines.ready):
+            return None
+        no_more = (final and lines.exhausted) or lines.at_endless_line
+        at_end = no_more and count >= len(lines.ready)
+        payloads, starts, used = self._decoder.format.frame(lines.bare(count), at_end)
         if not used:
             return None
-        line_numbers = starts + self._line
-        self._advance(used)
-        decoded = self._format.decode(payloads)
-        return Batch.of(self.name, payloads, decoded, line_numbers, end=self._position())
+        line_numbers = starts + lines.number
+        lines.advance(used)
+        return Batch.of(self.name, payloads, self._decoder.decode(payloads), line_numbers)
 
-    def _bare(self, count: int) -> list[bytes]:
-        return [line.rstrip(b"\r\n") for line in self._lines[:count]]
+    def _skip(self, final: bool) -> Batch | None:
+        place = f"{self.name}:{self._lines.number}"
+        if (start := self._lines.skip_endless_line(final)) is None:
+            return None
+        if self._decoder is None and start.startswith(b"["):
+            format_named("json").read_header([start])  # which says what to do about an array
+        letter = DeadLetter(place, start, TOO_LARGE)
+        return Batch(self.name, table_of({}, 0), np.empty(0, np.int64), dead_letters=[letter])
 
-    def _advance(self, count: int) -> None:
-        self._offset += sum(map(len, self._lines[:count]))
-        self._line += count
-        del self._lines[:count]
-
-    def _position(self) -> dict[str, Any]:
-        if not self._file.seekable():
-            return {}
-        check = fingerprint(self._file, self._offset)
-        return {self.name: {"offset": self._offset, "line": self._line, "check": check}}
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except StreamadError as error:
+            raise StreamadError(f"{self.name}: {error}") from None

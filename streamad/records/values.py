@@ -6,7 +6,7 @@ are one number and one category. The common case is a single Arrow cast.
 
 import math
 from collections.abc import Callable
-from datetime import UTC, datetime
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -14,6 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from streamad.records.dates import seconds_since_1970
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 Floats: TypeAlias = NDArray[np.float64]
@@ -64,6 +66,9 @@ def texts(column: Column) -> pa.StringArray:
     """Trimmed text, null where it is empty."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
+    if pa.types.is_floating(column.type):  # as pandas keeps whole numbers of which some are missing
+        with suppress(pa.ArrowException):
+            column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
     if pa.types.is_integer(column.type):
         return column.cast(pa.string())
     text = pc.utf8_trim_whitespace(_as_strings(column))
@@ -132,5 +137,4 @@ def _time(text: str) -> float:
     try:
         return _number(text)
     except ValueError:
-        moment = datetime.fromisoformat(text.upper())
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return seconds_since_1970(text)

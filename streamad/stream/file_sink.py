@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from streamad.config import SinkSettings
 from streamad.errors import StreamadError, UnavailableError
-from streamad.records.text_reader import fingerprint
+from streamad.records.content import fingerprint
 from streamad.stream.interfaces import Sink
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Records from a file, the files that match a glob, or stdin. Files may still be growing."""
+"""Records from a file, the files that match a glob, or stdin. Files may grow, and be rotated."""
 
 import glob
 import logging
@@ -7,18 +7,22 @@ import select
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from streamad.config import SourceSettings
 from streamad.errors import StreamadError
 from streamad.records.batch import Batch, Positions
-from streamad.records.parquet_reader import MAGIC, ParquetReader
+from streamad.records.content import compression_of
 from streamad.records.text_reader import TextReader
 from streamad.stream.interfaces import PATIENCE, Source
+from streamad.stream.rotation import Bookmarks, Reader, reader_of, reading_order
 
 log = logging.getLogger(__name__)
+
+LEAST_BYTES = 4  # to tell what a file holds
+SETTLING = 2.0  # seconds without a change, after which a compressed file counts as complete
 
 
 def matching_files(pattern: str) -> list[Path]:
@@ -26,39 +30,39 @@ def matching_files(pattern: str) -> list[Path]:
     if path.is_dir():
         raise StreamadError(f"{pattern} is a folder; name its files, as in '{path / '*.json'}'")
     names = [str(path)] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
-    return sorted(path.absolute() for path in map(Path, names) if not path.is_dir())
+    paths = (path.absolute() for path in map(Path, sorted(names)) if not path.is_dir())
+    return sorted(paths, key=reading_order)
 
 
 @dataclass
 class _OpenFile:
     file: IO[bytes]
-    reader: TextReader | ParquetReader
+    reader: Reader
+    key: str = ""
+    is_complete: bool = False
 
-    def was_replaced(self, path: Path) -> bool:
-        """Whether the path now leads elsewhere, or the file has been cut short."""
-        status = os.fstat(self.file.fileno())
-        if not path.exists() or not os.path.samestat(path.stat(), status):
-            return True
-        return status.st_size < self.file.tell()
+    def was_moved(self, path: Path) -> bool:
+        return not path.exists() or not os.path.samestat(path.stat(), os.fstat(self.file.fileno()))
 
 
 class FileSource(Source):
     def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings
-        self._positions: Positions = {}
         self._open: dict[Path, _OpenFile] = {}
         self._waiting: list[Path] = []
+        self._done: dict[Path, tuple[int, int]] = {}  # complete files, and how to know them again
+        self._traced: set[Path] = set()
         self._pipe: _OpenFile | None = None
         self._resumed = False
 
     def open(self, positions: Positions | None, on_revoke: Callable[[], None]) -> None:
-        self._positions = dict(positions or {})
+        self._bookmarks = Bookmarks(positions or {}, self._settings)
         address = self._settings.address
         if address == "-" or Path(address).is_fifo():
             self.replays = False
             name = "stdin" if address == "-" else address
             file = open(sys.stdin.fileno() if address == "-" else address, "rb", 0)  # noqa: SIM115, PTH123
-            self._pipe = _OpenFile(file, self._text_reader(name, file))
+            self._pipe = _OpenFile(file, TextReader(name, file, self._settings))
             return
         self._waiting = matching_files(address)
         if not self._waiting and (self._settings.until_end or not glob.has_magic(address)):
@@ -68,15 +72,19 @@ class FileSource(Source):
         if self._pipe:
             return self._poll_pipe(self._pipe)
         while self._waiting:
-            if (batch := self._read(self._waiting[0])) is not None:
-                self._positions |= batch.end
+            path = self._waiting.pop(0)
+            try:
+                batch = self._read(path)
+            except OSError as error:
+                raise StreamadError(f"cannot read {path}: {error.strerror}") from None
+            if batch is not None:
+                self._waiting.insert(0, path)
                 return batch
-            self._waiting.pop(0)
         if self._settings.until_end:
             self.finished = True
         else:
             time.sleep(PATIENCE)
-            self._waiting = sorted({*self._open, *matching_files(self._settings.address)})
+            self._look_again()
         return None
 
     def close(self) -> None:
@@ -90,38 +98,76 @@ class FileSource(Source):
             select.select([pipe.file], [], [], PATIENCE)
         return batch
 
+    def _look_again(self) -> None:
+        """Open files come first, so that a renamed one is finished before it is met again."""
+        found = matching_files(self._settings.address)
+        self._done = {p: mark for p, mark in self._done.items() if mark == _mark(p)}
+        self._waiting = [*self._open, *(path for path in found if path not in self._open)]
+
     def _read(self, path: Path) -> Batch | None:
-        try:
-            opened = self._open.get(path) or self._open_file(path)
-            if opened is None:
-                return None
-            final = self._settings.until_end or opened.was_replaced(path)
-            batch = opened.reader.read(final)
-        except OSError as error:
-            raise StreamadError(f"cannot read {path}: {error.strerror}") from None
-        if batch is None and final:
+        if (opened := self._open.get(path) or self._open_file(path)) is None:
+            return None
+        final = opened.is_complete or opened.was_moved(path)
+        if (batch := opened.reader.read(final)) is not None:
+            end = {opened.key: opened.reader.position() | {"path": str(path)}}
+            self._bookmarks.positions |= end
+            return replace(batch, end=end)
+        if final or opened.reader.cut_short:
+            if opened.is_complete and not opened.was_moved(path) and (mark := _mark(path)):
+                self._done[path] = mark
             self._open.pop(path).file.close()
-        return batch
+            self._traced.discard(path)
+        return None
 
     def _open_file(self, path: Path) -> _OpenFile | None:
-        if not self._settings.until_end and (not path.exists() or path.stat().st_size < len(MAGIC)):
-            return None  # too early to tell what it holds
+        following = not self._settings.until_end
+        if path in self._done or (following and not path.exists()):
+            return None
         file = path.open("rb", buffering=0)
-        if os.pread(file.fileno(), len(MAGIC), 0) == MAGIC or path.suffix == ".parquet":
-            opened = _OpenFile(file, ParquetReader(str(path), file, self._settings.batch_size))
-        else:
-            opened = _OpenFile(file, self._text_reader(str(path), file))
-        if position := self._positions.get(str(path)):
-            self._resume(opened, path, position)
+        status, packed = os.fstat(file.fileno()), bool(compression_of(file))
+        opened = _OpenFile(file, reader_of(path, file, self._settings), "", packed or not following)
+        changing = packed and abs(time.time() - status.st_mtime) < SETTLING
+        too_early = following and (changing or status.st_size < LEAST_BYTES)
+        if too_early or not self._take_up(path, opened):
+            file.close()
+            return None
         self._open[path] = opened
         return opened
 
-    def _resume(self, opened: _OpenFile, path: Path, position: Positions) -> None:
-        if not opened.reader.resume(position):
-            log.info("%s is a new file, and is read from its start", path)
-        elif not self._resumed:
-            self._resumed = True
-            log.info("resuming %s where the last run stopped; --restart begins again", path)
+    def _take_up(self, path: Path, opened: _OpenFile) -> bool:
+        """Go to where this file was left, under whichever name. False if others come first."""
+        bookmarks, reader, following = self._bookmarks, opened.reader, not self._settings.until_end
+        key = bookmarks.find(path, reader)
+        if key and any(other.key == key for other in self._open.values()):
+            return False
+        if key:
+            reader.resume(bookmarks.positions[key])
+            self._say_resuming(path)
+        elif self._queue_rotations(path) or (following and bookmarks.is_rotating(path, reader)):
+            return False
+        opened.key = key or bookmarks.new_key(path)
+        return True
 
-    def _text_reader(self, name: str, file: IO[bytes]) -> TextReader:
-        return TextReader(name, file, self._settings.format, self._settings.batch_size)
+    def _queue_rotations(self, path: Path) -> bool:
+        """If another file had this path before, the rest of that one comes first."""
+        if path in self._traced or not (position := self._bookmarks.latest(path)):
+            return False
+        self._traced.add(path)
+        if rotations := list(self._bookmarks.rotations(path, position)):
+            self._waiting[:0] = [*rotations, path]
+        else:
+            log.info("%s is a new file, and is read from its start", path)
+        return bool(rotations)
+
+    def _say_resuming(self, path: Path) -> None:
+        if not self._resumed:
+            self._resumed = True
+            log.info("resuming %s where it was left; --restart begins again", path)
+
+
+def _mark(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns

@@ -60,12 +60,12 @@ def test_csv_cells_survive_quotes_and_line_breaks(rows):
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     decoder = CsvFormat()
-    decoder.read_header([b"a,b"])
+    decoder.read_header([b"x,y"])
     table, problems = decoder.decode(
         decoder.frame(text.getvalue().encode().splitlines(), True).payloads
     )
     assert not problems
-    assert [(row["a"], row["b"]) for row in table.to_pylist()] == rows
+    assert [(row["x"], row["y"]) for row in table.to_pylist()] == rows
 
 
 def test_big_ids_stay_exact():

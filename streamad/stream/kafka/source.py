@@ -1,6 +1,7 @@
 """Records from a Kafka topic, read as a member of a consumer group."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -9,21 +10,24 @@ import numpy as np
 from streamad.config import SourceSettings
 from streamad.errors import UnavailableError
 from streamad.records.batch import Batch, Positions
+from streamad.records.decoder import Decoder
 from streamad.records.formats import format_named
 from streamad.stream.interfaces import Source
 from streamad.stream.kafka.clients import Fetched, Topic
 
 log = logging.getLogger(__name__)
 
+LAG_INTERVAL = 1.0  # seconds
+
 
 class KafkaSource(Source):
     def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings
         self._topic = Topic.of(settings)
-        self._format = format_named(settings.format or "json")
+        self._format = Decoder(format_named(settings.format or "json"), settings)
         self._fetched: deque[Fetched] = deque()
         self._paused = False
-        self._held: list[int] | None = None
+        self._lag_due = 0.0
         self._next: dict[int, int] = {}  # the offset expected of each partition held
         self._ends: dict[int, int] = {}  # as they stood when each partition was first held
         self._gaps: dict[int, int] = {}
@@ -68,13 +72,26 @@ class KafkaSource(Source):
         fetched = self._consumer.fetch(self._settings.batch_size)
         held = self._consumer.assignment
         try:
-            if held is not self._held:
+            if held is not self.assignment:
                 fetched = self._take_up(held or [], fetched)
-                self._held = held
+                self.assignment = held
         except UnavailableError as error:
             log.warning("%s", error)
         if fetched:
             self._fetched.append(fetched)
+        if time.monotonic() >= self._lag_due:
+            self._measure_lag()
+
+    def _measure_lag(self) -> None:
+        self._lag_due = time.monotonic() + LAG_INTERVAL
+        self.lag = {
+            str(partition): max(end - self._reached(partition), 0)
+            for partition in self._next
+            if (end := self._consumer.last_known_end(partition)) is not None
+        }
+
+    def _reached(self, partition: int) -> int:
+        return max(self._next[partition], self._consumer.position(partition) or 0)
 
     def _take_up(self, held: list[int], fetched: Fetched | None) -> Fetched | None:
         """Note where each newly held partition starts and ends. Gives what to keep of the fetch."""
@@ -116,13 +133,9 @@ class KafkaSource(Source):
 
     def _at_end(self) -> bool:
         held = self._consumer.assignment
-        if held is None or held is not self._held:
+        if held is None or held is not self.assignment:
             return False
-        return all(
-            max(self._next[partition], self._consumer.position(partition) or 0)
-            >= self._ends[partition]
-            for partition in held
-        )
+        return all(self._reached(partition) >= self._ends[partition] for partition in held)
 
     def _report_loss(self, partition: int, wanted: int) -> None:
         low, _ = self._consumer.bounds(partition)

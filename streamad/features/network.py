@@ -1,0 +1,37 @@
+"""What an IP address or a port says beyond its name. Neither is a magnitude."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamad.records.values import Floats
+
+EPHEMERAL = "ephemeral"
+_FROM_32768 = r"^(3276[89]|327[7-9]\d|32[89]\d\d|3[3-9]\d{3}|[4-6]\d{4})$"
+
+RANGES = {
+    "address": (
+        # Private, shared, loopback or link-local.
+        r"^((10|127|192\.168|169\.254|172\.(1[6-9]|2\d|3[01])|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\."
+        r"|(?i:f[cd]..|fe[89ab].):|::1$)",
+        # Multicast or broadcast.
+        r"^((22[4-9]|23\d|255)\.|(?i:ff..):)",
+    ),
+    "port": (r"^(\d{1,3}|10[01]\d|102[0-3])$", f"^{EPHEMERAL}$"),  # below 1024, and from 32768
+}
+
+
+def named(kind: str, values: pa.StringArray) -> pa.StringArray:
+    """The values as categories. Systems hand out the high ports at random, so those are one."""
+    if kind == "port":
+        values = pc.if_else(pc.match_substring_regex(values, _FROM_32768), EPHEMERAL, values)
+    return values.fill_null("")
+
+
+def ranges(kind: str, coded: pa.DictionaryArray) -> Iterator[Floats]:
+    codes, missing = coded.indices.to_numpy(), np.asarray(pc.equal(coded.dictionary, ""))
+    for pattern in RANGES[kind]:
+        inside = np.asarray(pc.match_substring_regex(coded.dictionary, pattern))
+        yield np.where(missing, np.nan, inside)[codes]

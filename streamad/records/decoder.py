@@ -1,0 +1,38 @@
+"""A format, with what all formats share: the limit on a record's size, and local spellings."""
+
+from collections.abc import Sequence
+
+from streamad.config import SourceSettings
+from streamad.records.batch import Decoded
+from streamad.records.formats import MAX_RECORD_BYTES, TOO_LARGE, Format
+from streamad.records.presets import preset_for
+from streamad.records.spelling import Spelling
+
+
+class Decoder:
+    def __init__(self, format: Format, settings: SourceSettings) -> None:
+        self.format = format
+        self._settings = settings
+        self._spelling = Spelling({}, {})
+        format.configure(settings)
+
+    def read_head(self, lines: Sequence[bytes]) -> int:
+        """Learn from a file's first lines, and say how many of them come before the records."""
+        skipped = self.format.read_header(lines)
+        sample = self._within_limit(self.format.frame(lines[skipped:], False).payloads).table
+        if not self._settings.dates and (preset := preset_for(sample.column_names)):
+            self._settings = self._settings.model_copy(update={"dates": preset.dates})
+        self._spelling = Spelling.of(sample, self._settings, self.format.commas_likely)
+        return skipped
+
+    def decode(self, payloads: Sequence[bytes]) -> Decoded:
+        table, problems = self._within_limit(payloads)
+        return Decoded(self._spelling(table), problems)
+
+    def _within_limit(self, payloads: Sequence[bytes]) -> Decoded:
+        if max(map(len, payloads), default=0) <= MAX_RECORD_BYTES:
+            return self.format.decode(payloads)
+        small = [row for row, payload in enumerate(payloads) if len(payload) <= MAX_RECORD_BYTES]
+        table, problems = self.format.decode([payloads[row] for row in small])
+        large = dict.fromkeys(set(range(len(payloads))).difference(small), TOO_LARGE)
+        return Decoded(table, large | {small[row]: reason for row, reason in problems.items()})
