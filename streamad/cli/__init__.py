@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from streamad.cli import learning, models, review, scoring
+from streamad.cli import init, learning, models, review, scoring
 from streamad.cli.output import last_words, log_to_stderr
 from streamad.errors import StreamadError
 from streamad.plugins import registry
@@ -20,7 +20,7 @@ def make_app() -> typer.Typer:
         pretty_exceptions_enable=False,  # they would print local variables, records among them
         rich_markup_mode=None,
     )
-    for commands in (scoring.app, review.app, learning.app):
+    for commands in (init.app, scoring.app, review.app, learning.app):
         app.add_typer(commands)
     app.add_typer(models.app, name="models")
     for hook in registry().implementations("streamad_commands"):

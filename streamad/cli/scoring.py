@@ -15,7 +15,7 @@ from streamad.plugins import KINDS, registry
 log = logging.getLogger(__name__)
 app = typer.Typer()
 
-Data = Annotated[str, Argument(help="A CSV, JSON lines or Parquet file, a glob, or - for stdin.")]
+Data = Annotated[str, Argument(help="A file, a glob, - for stdin, or kafka://HOST:PORT/TOPIC.")]
 
 
 @app.command()
@@ -100,15 +100,20 @@ def score(
     data: Data,
     model: Annotated[Path, Option(help="A file from `streamad train`.")],
     output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
+    since: Annotated[
+        str | None, Option(help="Of a topic: from 2024-05-17T08:00Z, or from 24h ago.")
+    ] = None,
+    until: Annotated[str | None, Option(help="Of a topic: up to this time.")] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Score a file with a model, as JSON lines in the order of the input."""
+    """Score a file or a topic with a model, as JSON lines in the order of the input."""
     from streamad import progress
     from streamad.config import load_config
-    from streamad.stream.offline import score_to
+    from streamad.stream.offline import period_of, score_to
 
+    settings = load_config(config, {"model": {"file": model}})
     with progress.shown():
-        score_to(output, data, load_config(config, {"model": {"file": model}}))
+        score_to(output, data, settings, period_of(since, until))
 
 
 @app.command()

@@ -19,7 +19,7 @@ from streamad.records import values
 from streamad.records.batch import Batch
 from streamad.records.privacy import Privacy
 from streamad.records.schema import column_or_nulls
-from streamad.records.tables import with_columns
+from streamad.records.tables import with_columns, without_empty
 
 CHUNK_ROWS = 1 << 16
 
@@ -55,8 +55,9 @@ class Preparation:
     def filtered(self, batch: Batch) -> Batch:
         if not self._fields.filter or (wanted := self.wanted(batch.table)).all():
             return batch
-        rows = np.flatnonzero(wanted)
-        return replace(batch.take(rows), filtered=batch.filtered + len(batch) - len(rows))
+        kept = batch.take(np.flatnonzero(wanted))
+        filtered = batch.filtered + len(batch) - len(kept)
+        return replace(kept, table=without_empty(kept.table), filtered=filtered)
 
     def wanted(self, table: pa.Table) -> NDArray[np.bool_]:
         """Which rows pass the filter."""

@@ -23,6 +23,7 @@ SAMPLE_ROWS = 20_000
 ENOUGH = 20  # values, before their order or uniqueness says anything
 READABLE = 0.9  # the share that must parse; the rest are bad records
 
+ALWAYS_MISSING = "always missing"
 DECLARED = "as the file declares"
 LIKE_A_LABEL = "named like a label"
 LABEL_NAME = re.compile(
@@ -47,7 +48,9 @@ def infer_fields(table: pa.Table, settings: FieldSettings) -> list[Field]:
     fields, preset = [], preset_for(table.column_names)
     for described, column in zip(table.schema, table.columns, strict=True):
         name = described.name
-        guess = stated.get(name.strip().casefold()) or (preset and preset.guess(name))
+        guess = stated.get(name.strip().casefold())
+        if preset and not guess and column.null_count < len(column):
+            guess = preset.guess(name)
         fields.append(Field(name, *(guess or _checked(described, column))))
     _warn_of_absent(table, settings)
     for field in fields:
@@ -69,7 +72,7 @@ def _warn_of_absent(table: pa.Table, settings: FieldSettings) -> None:
 def _checked(described: pa.Field, column: Column) -> Guess:
     """The declared kind, but a declared count may still be an id, and a string a label."""
     guess, declared = _guess(described.name, column), declared_kind(described)
-    if declared is None or guess[0] == "id" or guess[1] == LIKE_A_LABEL:
+    if declared is None or guess[0] == "id" or guess[1] in (LIKE_A_LABEL, ALWAYS_MISSING):
         return guess
     return guess if (declared, guess[0]) == ("number", "category") else (declared, DECLARED)
 
@@ -100,7 +103,7 @@ def _guess(name: str, column: Column) -> Guess:
     numbers = values.numbers(column)
     known = numbers.values[~np.isnan(numbers.values)]
     if not len(known) and not len(numbers.unreadable):
-        return "ignored", "always missing"
+        return "ignored", ALWAYS_MISSING
     if not _readable(numbers):
         return _guess_text(column)
     if PORT_NAME.fullmatch(words) and _whole(known) and 0 <= known.min() <= known.max() < 65_536:
@@ -145,7 +148,7 @@ def _id_or_category(column: Column) -> Guess:
     distinct = pc.count_distinct(texts).as_py()
     if len(texts) >= ENOUGH and distinct > 0.95 * len(texts):
         return "id", "nearly every value is new"
-    return "category", f"{distinct:,} values"
+    return "category", f"{distinct:,} value{'s' * (distinct != 1)}"
 
 
 def _readable(parsed: Parsed, share: float = READABLE) -> bool:

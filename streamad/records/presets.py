@@ -56,7 +56,7 @@ SURICATA = Preset(
     "Suricata",
     signs=(("event_type", "src_ip", "dest_ip"),),
     kinds={
-        r"flow\.(alerted|action)|(alert|verdict|drop|metadata)\..*": VERDICT,
+        r"flow\.(alerted|action)|(alert|verdict|drop|metadata|anomaly)\..*": VERDICT,
         r"pcap_.*|pkt_src|in_iface|host|stats\..*|payload.*|packet.*|stream": BOOKKEEPING,
         r"flow\.end|tls\.not(before|after)|smb\.(created|accessed|modified|changed)": SECOND_TIME,
         r"timestamp|flow\.start": "time",

@@ -101,6 +101,12 @@ def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
     return pa.Table.from_arrays([*kept.columns, *added], schema=pa.schema(fields))
 
 
+def without_empty(table: pa.Table) -> pa.Table:
+    """The table without the columns that have no value."""
+    used = [index for index, column in enumerate(table.columns) if column.null_count < len(column)]
+    return table.select(used) if used else table_of({}, table.num_rows)
+
+
 def column_of(items: Sequence[Any]) -> pa.Array:
     """Python values as a column: of their own type if they share a plain one, else of text."""
     try:

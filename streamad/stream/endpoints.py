@@ -1,7 +1,7 @@
 """Makes the sources and sinks that the settings name."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
@@ -30,11 +30,15 @@ def feeds(sink: Endpoint, source: Endpoint) -> bool:
     return sink.address != "-" and (written == read or written.match(str(read)))
 
 
-def read_all(settings: SourceSettings) -> Iterator[Batch]:
-    """All that a source holds now, from its start. No position is committed."""
-    # A group of its own, which has no offsets, so that it neither moves nor disturbs a pipeline's.
+def for_one_reading(settings: SourceSettings) -> SourceSettings:
+    """With a group of its own, which has no offsets, so that it disturbs no pipeline's."""
     group = f"{settings.group or 'streamad'}-read-{uuid.uuid4().hex}"
-    source = make_source(settings.model_copy(update={"until_end": True, "group": group}))
+    return settings.model_copy(update={"until_end": True, "group": group})
+
+
+def read_all(settings: SourceSettings) -> Generator[Batch, None, None]:
+    """All that a source holds now, from its start. No position is committed."""
+    source = make_source(for_one_reading(settings))
     source.open({}, lambda: None)
     with closing(source):
         while not source.finished:

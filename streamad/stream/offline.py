@@ -1,13 +1,17 @@
 """Trains on, or scores, all that a source holds now. Neither touches the store."""
 
 import logging
+import math
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
-from streamad.config import Config, Endpoint, SourceSettings
+from pydantic import TypeAdapter
+
+from streamad.config import Config, Endpoint, FieldSettings, Seconds, SourceSettings
 from streamad.errors import StreamadError
 from streamad.features.preparation import Preparation
 from streamad.model.container import replacing
@@ -17,20 +21,33 @@ from streamad.model.model import Model
 from streamad.model.scoring import Scorer
 from streamad.progress import track
 from streamad.records.batch import Batch
+from streamad.records.dates import seconds_since_1970
 from streamad.records.tables import concatenated
 from streamad.stream.dead_letters import DeadLetterGuard, dead_letter_messages
-from streamad.stream.endpoints import feeds, read_all
+from streamad.stream.endpoints import feeds, for_one_reading, read_all
 from streamad.stream.file_sink import PipeSink
+from streamad.stream.kafka.history import Period, read_period
 
 log = logging.getLogger(__name__)
 
 
-def read_data(url: str, config: Config) -> Iterator[Batch]:
-    """The batches of a file or a topic, read as `[source]` says if that is of the same kind."""
+def settings_for(url: str, config: Config) -> SourceSettings:
+    """A file or a topic is read as `[source]` says, if that is of the same kind."""
     settings = SourceSettings(url=url)
     if config.source and config.source.scheme == settings.scheme:
         settings = config.source.model_copy(update={"url": url})
-    return track(read_all(config.completed(settings)), f"Reading {Path(url).name}")
+    return config.completed(settings)
+
+
+def read_data(url: str, config: Config) -> Iterator[Batch]:
+    return track(read_all(settings_for(url, config)), f"Reading {Path(url).name}")
+
+
+def period_of(since: str | None, until: str | None) -> Period | None:
+    period = Period(_moment(since) if since else -math.inf, _moment(until) if until else math.inf)
+    if period.since >= period.until:
+        raise StreamadError("--since must be earlier than --until")
+    return period if since or until else None
 
 
 def check_output(output: Path, url: str) -> None:
@@ -56,13 +73,13 @@ def train_on(url: str, config: Config) -> Model:
     return train_table(concatenated(tables), None, config.fields, settings, prepared=True)
 
 
-def score_to(output: Path | None, url: str, config: Config) -> None:
+def score_to(output: Path | None, url: str, config: Config, period: Period | None = None) -> None:
     """Write the results to the file or stdout, and every dead letter to stderr."""
     assert config.model.file
     scorer = Scorer(Model.from_file(config.model.file, config.model.device), config)
     guard = _guard(config)
     with _opened(output, url) as file:
-        for batch in map(Preparation(scorer.fields).batch, read_data(url, config)):
+        for batch in _prepared(url, config, scorer.fields, period):
             scored = scorer.score(batch)
             guard.count(scored.batch)
             PipeSink(file).write(scored.messages(only_alerts=False))
@@ -71,6 +88,33 @@ def score_to(output: Path | None, url: str, config: Config) -> None:
     scorer.watch.finish()
     if guard.dead or guard.filtered or output:
         log.log(logging.WARNING if guard.dead else logging.INFO, "%s", guard.summary())
+
+
+def _prepared(
+    url: str, config: Config, fields: FieldSettings, period: Period | None
+) -> Iterator[Batch]:
+    prepare, settings = Preparation(fields).batch, for_one_reading(settings_for(url, config))
+    if period is None:
+        yield from map(prepare, read_data(url, config))
+        return
+    if settings.scheme != "kafka":
+        raise StreamadError("--since and --until are for a Kafka topic")
+    # Twice the window, as a running pipeline keeps for late records.
+    lead = 2 * max((window.over or math.inf for window in fields.windows.values()), default=0)
+    for batch, wanted in track(read_period(settings, period._replace(lead=lead)), "Reading"):
+        prepared = prepare(batch)
+        if wanted:
+            yield prepared
+
+
+def _moment(text: str) -> float:
+    """A date and time, or a duration before now."""
+    with suppress(ValueError):
+        return seconds_since_1970(text)
+    if not text.isdigit():  # a bare number might be a year, or seconds since 1970
+        with suppress(ValueError):
+            return time.time() - float(TypeAdapter(Seconds).validate_python(text))
+    raise StreamadError(f"{text!r} is no time; write 2024-05-17T08:00Z, or 24h for a day ago")
 
 
 def _guard(config: Config) -> DeadLetterGuard:

@@ -5,7 +5,11 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import compress
 from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streamad.config import Endpoint
 from streamad.errors import StreamadError, nearest
@@ -36,6 +40,12 @@ class Fetched(NamedTuple):
     partitions: Indices
     offsets: Indices
 
+    def taking(self, wanted: NDArray[np.bool_]) -> "Fetched | None":
+        payloads = list(compress(self.payloads, wanted))
+        return (
+            Fetched(payloads, self.partitions[wanted], self.offsets[wanted]) if payloads else None
+        )
+
 
 class Consumer(Protocol):
     assignment: list[int] | None
@@ -45,6 +55,9 @@ class Consumer(Protocol):
     def fetch(self, most: int) -> Fetched | None: ...
     def committed(self, partition: int) -> int | None: ...
     def bounds(self, partition: int) -> tuple[int, int]: ...
+    def offset_at(self, partition: int, milliseconds: int) -> int | None:
+        """That of the first message with such a timestamp or a later one."""
+
     def last_known_end(self, partition: int) -> int | None:
         """The high watermark of the latest fetch, without asking the broker."""
 

@@ -144,6 +144,14 @@ class Consumer(_Client):
             low, high = self._client.get_watermark_offsets(self._at(partition), REQUEST_SECONDS)
         return low, high
 
+    def offset_at(self, partition: int, milliseconds: int) -> int | None:
+        with _asking("find a time in the topic"):
+            wanted = [self._at(partition, milliseconds)]
+            found = self._client.offsets_for_times(wanted, REQUEST_SECONDS)[0]
+            if found.error:
+                raise KafkaException(found.error)
+        return int(found.offset) if found.offset >= 0 else None
+
     def last_known_end(self, partition: int) -> int | None:
         _, high = self._client.get_watermark_offsets(self._at(partition), cached=True)
         return high if high >= 0 else None

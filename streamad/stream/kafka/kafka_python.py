@@ -173,6 +173,12 @@ class Consumer:
             low = self._client.beginning_offsets([at], REQUEST_MS)[at]
             return low, self._client.end_offsets([at], REQUEST_MS)[at]
 
+    def offset_at(self, partition: int, milliseconds: int) -> int | None:
+        at = self._at(partition)
+        with _asking("find a time in the topic"):
+            found = self._client.offsets_for_times({at: milliseconds}, REQUEST_MS).get(at)
+        return int(found.offset) if found else None
+
     def last_known_end(self, partition: int) -> int | None:
         with suppress(errors.KafkaError, KeyError):
             end: int | None = self._client.highwater(self._at(partition))

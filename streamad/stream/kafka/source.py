@@ -113,7 +113,7 @@ class KafkaSource(Source):
                     log.info("resuming at the offsets of group %r; --restart begins again", group)
             self._next[partition] = max(committed or 0, low) if (committed or 0) <= high else low
             self._ends.setdefault(partition, high)
-        return _without(fetched, rewound) if fetched and rewound else fetched
+        return fetched and fetched.taking(~np.isin(fetched.partitions, rewound))
 
     def _batch(self, fetched: Fetched) -> Batch:
         payloads, partitions, offsets = fetched
@@ -144,9 +144,3 @@ class KafkaSource(Source):
                 "offsets %d to %d of %s[%d] were deleted by retention before they were scored",
                 *(wanted, low - 1, self._topic.name, partition),
             )
-
-
-def _without(fetched: Fetched, partitions: list[int]) -> Fetched | None:
-    rows = np.flatnonzero(~np.isin(fetched.partitions, partitions))
-    payloads = [fetched.payloads[row] for row in rows]
-    return Fetched(payloads, fetched.partitions[rows], fetched.offsets[rows]) if payloads else None

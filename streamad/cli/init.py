@@ -1,0 +1,42 @@
+"""The command that drafts the settings."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from streamad.cli.options import ConfigFile
+from streamad.cli.output import print_table
+from streamad.cli.scoring import Data
+from streamad.errors import StreamadError
+
+log = logging.getLogger(__name__)
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    data: Data,
+    output: Annotated[Path, Option("--output", "-o", help="The file to write.")] = Path(
+        "streamad.toml"
+    ),
+    config: ConfigFile = None,
+) -> None:
+    """Show what each field of a file or a topic is taken for, and draft the settings."""
+    from streamad.config import load_config
+    from streamad.drafting import Draft
+
+    if output.exists():
+        raise StreamadError(f"{output} exists already; name another file with -o")
+    draft = Draft.of(data, load_config(config))
+    print_table(("field", "kind", "why", "example"), draft.rows())
+    with output.open("x", encoding="utf-8") as file:
+        file.write(draft.toml())
+    log.info(
+        "wrote %s from %d records; review it, then `streamad run %s`",
+        output,
+        len(draft.table),
+        output,
+    )
