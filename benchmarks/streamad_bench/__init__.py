@@ -4,6 +4,7 @@ from typer import Typer
 
 from streamad import hookimpl
 from streamad_bench.cli import bench
+from streamad_bench.review.cli import app as review
 from streamad_bench.speed.cli import app as speed
 from streamad_bench.stream.cli import app as stream
 
@@ -12,4 +13,5 @@ from streamad_bench.stream.cli import app as stream
 def streamad_commands(app: Typer) -> None:
     bench.add_typer(stream)
     bench.add_typer(speed)
+    bench.add_typer(review)
     app.add_typer(bench, name="bench")

@@ -1,0 +1,84 @@
+import logging
+import re
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from streamad.config import load_config
+from streamad.review.desk import Desk
+from streamad.review.server import serving
+from streamad.store.pipeline import Pipeline
+from tests.support import payments, wait_for, write_lines
+
+
+@pytest.fixture
+def score(cli, configure, model_file):
+    """Appends records to a pipeline's file, and runs it to the end."""
+
+    def run(records, **settings):
+        defaults = {
+            "source": {"url": "in.jsonl", "until_end": True},
+            "fields": {"id": "txn"},
+            "model": {"file": model_file},
+            "retrain": {"automatic": False},
+        }
+        configure(**defaults | settings)
+        write_lines("in.jsonl", records, "a")
+        return cli("run")
+
+    return run
+
+
+@pytest.fixture
+def alerting():
+    """Makes a record that alerts for each user named, each worse than the one before."""
+    made = []
+
+    def make(*users, **fields):
+        for user in users:
+            (ordinary,) = payments(1, start=1_000_000 + len(made))
+            made.append(ordinary | {"amount": 5000 + 100 * len(made), "user": user} | fields)
+        return made[-len(users) :]
+
+    return make
+
+
+@pytest.fixture
+def connect(folder):
+    with ExitStack() as clients:
+        yield lambda url: clients.enter_context(
+            httpx.Client(base_url=url, timeout=60, trust_env=False)
+        )
+
+
+@pytest.fixture
+def serve(connect):
+    """Serves the working folder's pipeline as `streamad review` does. Gives a client."""
+    with ExitStack() as servers:
+
+        def start(**review):
+            config = load_config(overrides={"review": {"port": 0} | review})
+            return connect(servers.enter_context(serving(Desk(Pipeline.open(config), config))))
+
+        yield start
+
+
+@pytest.fixture
+def served(running, caplog, connect, model_file):
+    """Runs a daemon that follows in.jsonl. Gives a client of its page."""
+
+    def start(records, **settings):
+        caplog.set_level(logging.INFO, "streamad")
+        defaults = {
+            "source": {"url": write_lines("in.jsonl", records)},
+            "sinks": [{"url": "out.jsonl"}],
+            "fields": {"id": "txn"},
+            "model": {"file": model_file},
+            "retrain": {"automatic": False},
+            "review": {"port": 0},
+        }
+        running(**defaults | settings)
+        return connect(wait_for(lambda: re.search(r"page is at (\S+)", caplog.text))[1])
+
+    return start

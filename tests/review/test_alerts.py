@@ -1,0 +1,160 @@
+"""The queue, verdicts and their export, through the API."""
+
+import csv
+import io
+import random
+import time
+from pathlib import Path
+
+import pytest
+
+from streamad.config import Config
+from streamad.store import alerts
+from streamad.store.pipeline import Pipeline
+from tests.support import judged, parse_lines, payments, stored
+
+
+def listed(api, **filters):
+    return api.get("/api/alerts", params=filters).raise_for_status().json()["alerts"]
+
+
+def judge(api, some, anomaly, **more):
+    numbers = [alert["number"] for alert in some]
+    return api.post("/api/verdicts", json={"alerts": numbers, "anomaly": anomaly} | more)
+
+
+def test_the_queue_is_worst_first_and_can_be_grouped_by_entity(score, alerting, serve):
+    score(alerting("ann", "bob", "ann", None, None, "ann"))
+    api = serve()
+    assert [alert["entity"] for alert in listed(api)] == ["ann", None, None, "ann", "bob", "ann"]
+    groups = [(alert["entity"], alert["of_entity"]) for alert in listed(api, grouped=True)]
+    assert groups == [("ann", 3), (None, 0), (None, 0), ("bob", 1)]
+
+    opened = api.get(f"/api/alerts/{listed(api)[0]['number']}").json()
+    assert opened["why"][0]["field"] == "amount"
+    assert (opened["entity_field"], opened["record"]["amount"]) == ("user", 5500)
+    assert [other["record"]["amount"] for other in opened["related"]] == [5200, 5000]
+
+
+@pytest.mark.parametrize(
+    ("settings", "entity"),
+    [
+        ({}, "ann"),
+        ({"review": {"entity": "Till"}}, "7"),
+        ({"review": {"entity": ""}}, None),
+        ({"fields": {"windows": {"recent": {"key": "till"}}}}, "7"),
+    ],
+)
+def test_the_entity_is_the_configured_field_or_a_likely_one(
+    score, alerting, serve, settings, entity
+):
+    assert score(alerting("ann", till=7.0, src_ip="10.0.0.1"), **settings).status == 0
+    assert listed(serve())[0]["entity"] == entity
+
+
+def test_filters_and_search(score, alerting, serve, model):
+    score([*alerting("ann", "bob"), *alerting("cy", shop='50% "Öl"')])
+    api = serve()
+
+    def users(**filters):
+        return [alert["entity"] for alert in listed(api, **filters)]
+
+    assert users(search="bob") == users(search="t1000001") == users(entity="bob") == ["bob"]
+    assert users(search='0% "Öl') == users(search="%") == ["cy"]
+    assert users(min_score=listed(api)[1]["score"]) == ["cy", "bob"]
+    assert users(model=model.id, since=time.time() - 600) == ["cy", "bob", "ann"]
+    assert users(model="other") == users(since=time.time() + 1) == users(search="' OR 1") == []
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_pages_match_a_plain_reference(configure, serve, monkeypatch, grouped):
+    monkeypatch.setattr(alerts, "STRIDE", 7)
+    configure(name="test")
+    rng, config = random.Random(0), Config(name="test")
+    users = rng.choices([None, *"abcdefghijklmnop"], [5, 60, 20, *[1] * 14], k=300)
+    rows = [
+        {"key": str(n), "record_id": str(n), "score": rng.randint(30, 45) / 10, "model": "m"}
+        | {"at": 0, "position": "", "alert": True, "why": [], "fields": {"user": u} if u else {}}
+        for n, u in enumerate(users)
+    ]
+    with Pipeline.open(config).write() as tx:
+        alerts.add(tx, rows, config, 0)
+    expected = {}
+    for n in sorted(range(300), key=lambda n: (rows[n]["score"], n), reverse=True):
+        expected.setdefault((grouped and users[n]) or n, str(n))
+
+    api, found, after = serve(), [], {}
+    while not found or after["after"]:
+        page = api.get("/api/alerts", params={"grouped": grouped, "size": 13} | after).json()
+        found, after = found + [alert["id"] for alert in page["alerts"]], {"after": page["next"]}
+    assert found == list(expected.values())
+    assert page["count"] == 300
+
+
+def test_verdicts_in_bulk_with_a_note_and_their_undo(score, alerting, serve):
+    score([record | {"txn": "same"} for record in alerting("ann", "bob", "cy")])
+    api = serve()
+    first, second, third = listed(api)
+    assert judge(api, [first, second], True, note="stolen", who="dee").status_code == 204
+    assert judge(api, [second], None).status_code == 204
+    assert [alert["number"] for alert in listed(api)] == [second["number"], third["number"]]
+    assert [alert["number"] for alert in listed(api, state="anomaly")] == [first["number"]]
+    history = api.get(f"/api/alerts/{second['number']}").json()["verdicts"]
+    said = [(each["anomaly"], each["who"], each["note"]) for each in history]
+    assert said == [(None, "analyst", ""), (True, "dee", "stolen")]
+
+
+def test_a_bad_request_gets_one_line_and_changes_nothing(score, alerting, serve):
+    score(alerting("ann"))
+    api = serve()
+    for response, status, words in [
+        (judge(api, [*listed(api), {"number": 99}], True), 404, "no alert number 99"),
+        (judge(api, listed(api), "maybe"), 422, "anomaly"),
+        (judge(api, [{"number": 2**70}], True), 422, "alerts"),
+        (api.post("/api/verdicts", json={"alerts": [1]}), 422, "anomaly"),
+        (api.get("/api/alerts?after=x"), 422, "after"),
+        (api.get("/api/alerts?min_score=nan"), 422, "min_score"),
+        (api.get("/api/alerts?sate=open"), 422, "sate"),
+        (api.post("/api/models/rollback", json={}), 409, "no earlier model"),
+    ]:
+        assert (response.status_code, words in response.json()["detail"]) == (status, True)
+    assert not judged()
+
+
+def test_an_alert_that_a_storm_left_unexplained_is_explained_when_opened(score, serve):
+    storm = [record | {"distance": 900 + n} for n, record in enumerate(payments(100))]
+    assert 0 < sum(bool(result["why"]) for result in score(storm).results) < 50
+    api = serve()
+    mildest = listed(api, size=100)[-1]
+    assert mildest["why"] == []
+    why = api.get(f"/api/alerts/{mildest['number']}").json()["why"]
+    assert (why[0]["field"], why[0]["value"]) == ("distance", mildest["record"]["distance"])
+    assert listed(api, size=100)[-1]["why"] == why
+
+    stored("UPDATE models SET data = NULL")
+    assert serve().get(f"/api/alerts/{listed(api, size=100)[-2]['number']}").json()["why"] == []
+
+
+def test_exported_verdicts_are_inert_in_a_spreadsheet_and_can_be_read_back(
+    score, alerting, serve, cli
+):
+    score([*alerting("=1+1", risk=-1), *alerting("bob", "cy")])
+    api = serve()
+    by_user = {alert["entity"]: [alert] for alert in listed(api)}
+    judge(api, by_user["=1+1"], True, note=' @a,"b"\nc')
+    judge(api, by_user["bob"] + by_user["cy"], False)
+    judge(api, by_user["cy"], None)
+    cli("label", "unseen", "--anomaly")
+
+    text = api.get("/api/verdicts?format=csv").content.decode("utf-8-sig")
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert [row["label"] for row in rows] == ["anomaly", "normal", "anomaly"]
+    cells = rows[0]["record.user"], rows[0]["record.risk"], rows[0]["note"]
+    assert (cells[0], float(cells[1]), cells[2]) == ("'=1+1", -1, '\'@a,"b"\nc')
+
+    lines, before = api.get("/api/verdicts").text, judged()
+    assert parse_lines(lines)[0]["record"]["user"] == "=1+1"
+    Path("verdicts.jsonl").write_text(lines)
+    judge(api, by_user["=1+1"] + by_user["bob"], None)
+    assert cli("label", "--from", "verdicts.jsonl").status == 0
+    assert judged() == before

@@ -1,0 +1,98 @@
+"""The page in headless Chromium, on a running daemon."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import judged, payments, read_lines, stored, wait_for, write_lines
+
+CHROMIUM = shutil.which("chromium")
+MARKUP = "<img src=x onerror=document.title=1>"
+TOKEN = "a-token-for-tests-only"
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=90_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser):
+    page, errors = browser.new_page(), []
+    page.set_default_timeout(90_000)
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    page.close()
+    assert not errors
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def verdicts_by_user():
+    return sorted(stored("SELECT entity, anomaly FROM records WHERE anomaly IS NOT NULL"))
+
+
+def test_from_verdicts_by_keyboard_to_a_new_live_model(page, served, alerting, model, model_file):
+    alerts = alerting("eve", "dee", "cy", "cy", "cy", "bob", "ann")
+    api = served([*payments(6000), *alerts], model={"file": model_file, "detector": "iforest"})
+    wait_for(lambda: stored("SELECT * FROM records WHERE entity = 'ann'"))
+    page.goto(str(api.base_url))
+    title = page.locator(".facts h1")
+    expect(title).to_contain_text("ann")
+    expect(page.locator(".why")).to_contain_text("amount")
+
+    press(page, "a", "n", "u", "c")  # with no pause between them
+    page.keyboard.type("a known thief")
+    press(page, "Enter", "a", "Shift+A")
+    expect(title).to_contain_text("dee")
+    press(page, "x", "j", "x", "n")
+    expect(page.locator("#toast")).to_contain_text("2 alerts judged normal")
+    assert verdicts_by_user() == [("ann", 1), ("bob", 1), *[("cy", 1)] * 3, ("dee", 0), ("eve", 0)]
+    noted = "SELECT entity, note FROM verdicts JOIN records ON record = records.id WHERE note > ''"
+    assert stored(noted) == [("bob", "a known thief")]
+
+    page.get_by_role("link", name="Models").click()
+    page.get_by_role("button", name="Retrain now").click()
+    expect(page.locator("tbody tr").first).to_contain_text("on request")
+    new = page.locator("tr:has(.chip:text-is('live')) code").inner_text()
+    assert new != model.id
+    expect(page.locator("#status")).to_contain_text(new)
+    write_lines("in.jsonl", payments(1), "a")
+    wait_for(lambda: read_lines("out.jsonl")[-1]["model"] == new)
+
+    page.get_by_role("link", name="Overview").click()
+    expect(page.locator(".tile", has_text="Precision")).to_contain_text("71%")
+    with page.expect_download() as download:
+        page.get_by_label("Export verdicts").select_option("csv")
+    assert "a known thief" in Path(download.value.path()).read_text()
+
+
+def test_with_a_token_record_text_stays_text_and_can_be_muted(page, served, alerting):
+    records = [*alerting(MARKUP, account=2**60 + 1), {"amount": MARKUP}]
+    api = served(records, review={"port": 0, "token": TOKEN})
+    page.goto(str(api.base_url))
+    for token in ("a wrong one", TOKEN):
+        page.get_by_label("Token").fill(token)
+        press(page, "Enter")
+    expect(page.locator(".facts h1")).to_contain_text(MARKUP)
+    expect(page.locator(".record")).to_contain_text(str(2**60 + 1))
+
+    press(page, "m")
+    page.get_by_label("Reason").fill(MARKUP)
+    press(page, "Enter")
+    expect(page.locator(".list")).to_contain_text("The queue is clear")
+    for view in ("Mutes", "Dead letters"):
+        page.get_by_role("link", name=view).click()
+        expect(page.locator("h1")).to_have_text(view)
+        expect(page.locator("tbody")).to_contain_text(MARKUP)
+        expect(page.locator("main img")).to_have_count(0)
+    assert not judged()

@@ -1,0 +1,75 @@
+import pytest
+
+from tests.support import judged, stored
+
+
+def users(api, state="open"):
+    return sorted(each["entity"] for each in api.get(f"/api/alerts?state={state}").json()["alerts"])
+
+
+def mute(api, field, value, **more):
+    return api.post("/api/mutes", json={"field": field, "value": value, "reason": "backup"} | more)
+
+
+def test_a_rule_mutes_old_and_new_alerts_until_it_is_removed(score, alerting, serve):
+    score(alerting("ann", "bob"))
+    api = serve()
+    rule = mute(api, "USER", "ann").json()
+    assert [result["alert"] for result in score(alerting("ann", "cy")).results] == [True, True]
+    assert (users(api), users(api, "muted")) == (["bob", "cy"], ["ann", "ann"])
+    assert [each["hits"] for each in api.get("/api/mutes").json()] == [2]
+    assert not judged()
+
+    mute(api, "amount", "5000.0")  # the first of them
+    assert api.delete(f"/api/mutes/{rule['id']}").status_code == 204
+    assert (users(api), users(api, "muted")) == (["ann", "bob", "cy"], ["ann"])
+
+
+@pytest.mark.parametrize(
+    ("value", "muted"),
+    [
+        ("10.20.0.0/16", ["10.20.3.4", "::ffff:10.20.0.9"]),
+        ("2001:db8::/32", ["2001:DB8::1"]),
+        ("10.2.0.1", ["10.2.0.1"]),
+    ],
+)
+def test_address_ranges(score, alerting, serve, value, muted):
+    score(alerting("10.20.3.4", "::ffff:10.20.0.9", "10.2.0.1", "10.2.0.11", "2001:DB8::1", "ann"))
+    api = serve()
+    mute(api, "user", value)
+    assert users(api, "muted") == muted
+
+
+def test_an_expired_rule_mutes_nothing_new(score, alerting, serve):
+    score(alerting("ann"))
+    api = serve()
+    rule = mute(api, "user", "ann", duration="1h").json()
+    assert rule["expires"] == rule["at"] + 3600
+    assert mute(api, "user", "bob", duration="never").json()["expires"] is None
+    stored("UPDATE mutes SET expires = expires - 3601")
+    score(alerting("ann", "bob"))
+    assert (users(api), users(api, "muted")) == (["ann"], ["ann", "bob"])
+
+
+def test_a_hashed_field_is_muted_by_its_clear_value_which_is_not_stored(score, alerting, serve):
+    score(alerting("ann", "bob"), fields={"hash": ["user"], "hash_key": "test-only"})
+    api = serve()
+    rule = mute(api, "user", "ann").json()
+    assert rule["value"].startswith("hash:")
+    assert users(api, "muted") == [rule["value"]]
+    assert "is hashed" in mute(api, "user", "10.0.0.0/8").json()["detail"]
+
+
+def test_bad_rules_are_refused(score, alerting, serve):
+    score(alerting("ann"))
+    api = serve()
+    assert "not a range" in mute(api, "user", "10.0.0.0/33").json()["detail"]
+    assert "reason" in mute(api, "user", "ann", reason=" ").json()["detail"]
+    assert "duration" in mute(api, "user", "ann", duration="soon").json()["detail"]
+    assert api.get("/api/mutes").json() == []
+
+
+def test_a_purge_takes_the_rules_that_name_the_value(score, alerting, serve, cli):
+    score(alerting("ann"))
+    mute(serve(), "user", "ann")
+    assert "1 mute rules" in cli("purge", "user", "ann").out

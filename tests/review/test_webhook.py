@@ -1,0 +1,116 @@
+import json
+import threading
+import time
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+
+import pytest
+
+from streamad.background import repeating
+from streamad.config import load_config
+from streamad.review import webhook
+from streamad.review.desk import Desk
+from streamad.store.pipeline import Pipeline
+from tests.support import payments, read_lines, stored, wait_for, write_lines
+
+SECRET = "not-for-anyone-to-see"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server = self.server
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status = server.statuses.pop(0) if server.statuses else server.usual
+        server.times.append(time.time())
+        if status == "hang":
+            server.over.wait()
+            return
+        if status == 200:
+            server.taken += message["alerts"]
+            server.last = self.path, self.headers["Authorization"], message["text"]
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    monkeypatch.setattr(webhook, "FIRST_RETRY", 0.01)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.statuses, server.usual, server.taken, server.times = [], 200, [], []
+        server.over = threading.Event()
+        server.users = lambda: [alert["entity"] for alert in server.taken]
+        server.settings = {
+            "url": f"http://127.0.0.1:{server.server_port}/{SECRET}",
+            "headers": {"Authorization": SECRET},
+            "requests_per_minute": 6000,
+        }
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.over.set()
+        server.shutdown()
+
+
+def test_new_alerts_arrive_in_order_through_failures(score, alerting, serve, receiver):
+    score(alerting("earlier"))
+    serve().post("/api/mutes", json={"field": "user", "value": "backup", "reason": "nightly"})
+    receiver.statuses = [500, "hang", 307, 429]
+    settings = receiver.settings | {"timeout": 1}
+    outcome = score(alerting("ann", "backup", "<!all>", "backup"), webhook=settings)
+    assert receiver.users() == ["ann", "<!all>"]
+    assert receiver.taken[0]["why"][0]["field"] == "amount"
+    assert receiver.last[:2] == (f"/{SECRET}", SECRET)
+    assert "<!all>" not in receiver.last[2]
+    assert "answered 500" in outcome.err
+    assert SECRET not in outcome.err
+
+
+def test_what_a_run_could_not_send_the_next_does(score, alerting, receiver, serve, monkeypatch):
+    monkeypatch.setattr(webhook, "FIRST_RETRY", 200)
+    receiver.usual = 503
+    outcome = score(alerting("ann", "bob"), webhook=receiver.settings)
+    assert (len(outcome.results), receiver.taken) == (2, [])
+    assert "the next run sends them" in outcome.err
+    api = serve()
+    assert "webhook_delay_seconds 0.0\n" not in api.get("/metrics").text
+    receiver.usual = 200
+    score(alerting("cy"), webhook=receiver.settings)
+    assert receiver.users() == ["ann", "bob", "cy"]
+    assert "webhook_delay_seconds 0.0\n" in api.get("/metrics").text
+
+
+def test_a_receiver_that_hangs_does_not_stop_scoring(served, alerting, receiver):
+    receiver.usual = "hang"
+    served(alerting("ann"), webhook=receiver.settings | {"timeout": 200})
+    wait_for(lambda: receiver.times)
+    write_lines("in.jsonl", [*payments(9), *alerting("bob")], "a")
+    wait_for(lambda: stored("SELECT * FROM records WHERE entity = 'bob'"))
+    assert len(read_lines("out.jsonl")) == 11
+    receiver.over.set()
+
+
+def test_two_workers_send_each_alert_once_under_one_rate_cap(score, alerting, receiver):
+    score([])
+    settings = receiver.settings | {"batch_size": 2, "requests_per_minute": 600}
+    config = load_config(overrides={"webhook": settings})
+    one, two = (webhook.Webhook(Desk(Pipeline.open(config), config), config.webhook) for _ in "12")
+    users = [f"user {number}" for number in range(12)]
+    score(alerting(*users))
+    with closing(one), closing(two), repeating("1", one.step, 0), repeating("2", two.step, 0):
+        wait_for(lambda: len(receiver.taken) >= len(users))
+    assert receiver.users() == users
+    assert min(later - earlier for earlier, later in pairwise(receiver.times)) >= 0.1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"url": SECRET}, {"url": f"http://127.0.0.1:{SECRET}"}, {"headers": {"Key": f"{SECRET}\n"}}],
+)
+def test_bad_settings_are_refused_without_being_shown(score, receiver, settings):
+    error = score(payments(1), webhook=receiver.settings | settings).error
+    assert "webhook." in error
+    assert SECRET not in error
