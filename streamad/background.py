@@ -1,5 +1,6 @@
 """Work that goes on beside the stream loop, and the signals that stop it all."""
 
+import gc
 import logging
 import signal
 import threading
@@ -55,3 +56,20 @@ def stopped_by_signals(stop: threading.Event) -> Iterator[None]:
     finally:
         for kind, handler in usual.items():
             signal.signal(kind, handler)
+
+
+@contextmanager
+def short_collections() -> Iterator[None]:
+    """Keep what start-up has made away from the garbage collector, and call on it less.
+
+    A full collection of the libraries' objects would stall the stream for tens of milliseconds,
+    and every batch makes thousands of objects that die without its help.
+    """
+    usual = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+        gc.unfreeze()

@@ -190,7 +190,6 @@ class Daemon:
         recorder.finish()
         delivery.finish(input_ended=source.finished)
         learner.scorer.watch.finish()
-        learner.tidy()
         log.info("%s", self._guard.summary())
 
 

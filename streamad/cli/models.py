@@ -92,11 +92,12 @@ def export(
     pipeline: PipelineName = None,
 ) -> None:
     """Write a stored model to a file."""
-    from streamad.model.model import Model
     from streamad.store import models
 
-    with open_pipeline(config, pipeline)[0].read() as tx:
-        exported = Model.from_bytes(models.data_of(tx, model or _live(models.live_id(tx))), "cpu")
+    opened, _ = open_pipeline(config, pipeline)
+    with opened.read() as tx:
+        model = model or _live(models.live_id(tx))
+    exported = models.load(opened, model, "cpu")
     exported.save(output)
     typer.echo(printable(f"wrote model {exported.id} to {output}"))
 

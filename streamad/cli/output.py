@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 
@@ -74,7 +74,8 @@ class _Stderr(logging.Handler):
         self._write(CLEAR_LINE + self.status)
 
     def _write(self, text: str) -> None:
-        print(text, end="", file=sys.stderr, flush=True)
+        with suppress(OSError):  # a log on a full disk must not stop the stream
+            print(text, end="", file=sys.stderr, flush=True)
 
 
 _stderr = _Stderr()

@@ -31,13 +31,11 @@ class Learner:
         self._clock = clock
         self._start_job = start_job
         self._job: tuple[Job, str] | None = None
-        self._unusable: str | None = None
-        self._tidied = clock()
         with pipeline.read() as tx:
             self._reported: int = models.history(tx, most=1)[0].id
-            live = models.live_id(tx)
-        assert live
-        self._adopt(live)
+            self._live = models.live_id(tx)
+        self._adopt(models.load_live(pipeline, config.model.device))
+        self._tidy()
 
     def see(self, scored: Scored) -> None:
         if self._config.retrain.on_drift:
@@ -56,7 +54,7 @@ class Learner:
             self._collect(*self._job)
         self._follow_store()
         if self._clock() - self._tidied >= HOUSEKEEPING:
-            self.tidy()
+            self._tidy()
 
     def retrain(self, trigger: str) -> None:
         """Start a retrain, unless one is under way here or in another worker."""
@@ -67,12 +65,6 @@ class Learner:
                 trigger,
             )
 
-    def tidy(self) -> None:
-        now = self._tidied = self._clock()
-        with self._pipeline.write() as tx:
-            erasure.expire(tx, self._config.retention, now)
-            sample.compact(tx, storms.held(tx, now), sample.Policy.of(self._config))
-
     def close(self) -> None:
         if self._job:
             self._job[0].cancel()
@@ -82,6 +74,12 @@ class Learner:
         if new := self._config.retrain.on_drift and self.scorer.watch.new:
             return f"the new field {some(new)}"
         return f"drift in {some(self.drift.drifted)}" if self.drift.drifted else None
+
+    def _tidy(self) -> None:
+        now = self._tidied = self._clock()
+        with self._pipeline.write() as tx:
+            erasure.expire(tx, self._config.retention, now)
+            sample.compact(tx, storms.held(tx, now), sample.Policy.of(self._config))
 
     def _collect(self, job: Job, trigger: str) -> None:
         self._job = None
@@ -96,21 +94,15 @@ class Learner:
             level = logging.WARNING if row.outcome == "failed" else logging.INFO
             log.log(level, "%s", Decision(row.outcome, row.trigger, row.reason, row.model))
             self._reported = row.id
-        if live and live not in (self.scorer.model.id, self._unusable):
+        if live and live != self._live:
             try:
-                self._adopt(live)
+                self._adopt(models.load(self._pipeline, live, self._config.model.device))
             except UnavailableError:
                 raise
             except StreamadError as error:
-                self._unusable = live
                 log.warning("model %s stays, since %s", self.scorer.model.id, error)
+            self._live = live
 
-    def _adopt(self, model_id: str) -> None:
-        with self._pipeline.read() as tx:
-            data = models.data_of(tx, model_id)
-        try:
-            model = Model.from_bytes(data, self._config.model.device)
-        except StreamadError as error:
-            raise StreamadError(f"the stored model {model_id} cannot be loaded: {error}") from None
+    def _adopt(self, model: Model) -> None:
         self.scorer, self.drift = Scorer(model, self._config), DriftWatch(model)
         log.info("scoring with model %s (%s)", model.id, model.card.detector)

@@ -11,7 +11,6 @@ from streamad.errors import StreamadError
 from streamad.learning import gate
 from streamad.learning.lessons import Challenger, learn
 from streamad.model.detectors import BadScoresError
-from streamad.model.model import Model
 from streamad.store import models, sample, storms, verdicts
 from streamad.store.models import Decision
 from streamad.store.pipeline import Pipeline, Row, Transaction
@@ -47,18 +46,16 @@ def retrain(pipeline: Pipeline, config: Config, trigger: str, now: float) -> Dec
         if not ours:
             return None
         with pipeline.read() as tx:
-            material, judged = Material.of(tx, now), verdicts.judged(tx)
-            periods = sample.periods(tx, storms.held(tx, now))
-            traffic, live_id = (
-                sample.read(tx, periods, sample.Policy.of(config)),
+            material, judged, live_id = (
+                Material.of(tx, now),
+                verdicts.judged(tx),
                 models.live_id(tx),
             )
-            if live_id is None or not len(traffic):
-                raise StreamadError(
-                    "there is no traffic to learn from yet; `streamad run` samples it"
-                )
-            data, held_out = models.data_of(tx, live_id), models.describe(tx, live_id).held_out
-        live = gate.Incumbent(Model.from_bytes(data, config.model.device), held_out)
+            periods = sample.periods(tx, storms.held(tx, now))
+            traffic = sample.read(tx, periods, sample.Policy.of(config))
+        if live_id is None or not len(traffic):
+            raise StreamadError("there is no traffic to learn from yet; `streamad run` samples it")
+        live = _incumbent(pipeline, config)
         challenger, ruling = _contest(live, traffic, judged, config)
         with pipeline.write() as tx:
             if challenger:
@@ -85,6 +82,12 @@ def fit_first(pipeline: Pipeline, config: Config, traffic: pa.Table, now: float)
             models.add(tx, model, "stream", now, held_out)
             figures = {"material": asdict(material)}
             models.decide(tx, Decision("promoted", "warm-up", reason, model.id, figures), now)
+
+
+def _incumbent(pipeline: Pipeline, config: Config) -> gate.Incumbent:
+    model = models.load_live(pipeline, config.model.device)
+    with pipeline.read() as tx:
+        return gate.Incumbent(model, models.describe(tx, model.id).held_out)
 
 
 def _contest(

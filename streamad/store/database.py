@@ -15,31 +15,29 @@ from streamad.errors import StreamadError, UnavailableError
 MIGRATIONS = Path(__file__).with_name("migrations")
 REVISIONS = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
 
+DRIVERS = {"sqlite": "sqlite"} | dict.fromkeys(
+    ("postgresql", "postgres", "postgresql+psycopg"), "postgresql+psycopg"
+)
 PRAGMAS = (
+    "page_size = 16384",  # the sample's large values are written much faster
     "journal_mode = WAL",
     "synchronous = FULL",  # an acknowledged verdict outlives a power cut
     "secure_delete = ON",  # what is purged is overwritten
     "journal_size_limit = 67108864",
 )
+POSTGRESQL = {
+    "connect_timeout": 10,
+    "tcp_user_timeout": 30_000,
+}
+# A frozen worker must not keep the others from writing for long.
+WRITE_LIMITS = (
+    "SET LOCAL idle_in_transaction_session_timeout = '20s'; SET LOCAL lock_timeout = '30s'"
+)
 
 
 class Database:
     def __init__(self, url: str, *, create: bool = True) -> None:
-        try:
-            self._engine = sa.create_engine(
-                url,
-                hide_parameters=True,
-                pool_pre_ping=True,
-                json_serializer=lambda value: msgspec.json.encode(value).decode(),
-                json_deserializer=msgspec.json.decode,
-                connect_args={"timeout": 30}
-                if url.startswith("sqlite")
-                else {"connect_timeout": 10},
-            )
-        except (sa.exc.ArgumentError, ValueError):
-            raise StreamadError("write the store as sqlite:///PATH or postgresql://...") from None
-        except ImportError as error:
-            raise StreamadError(f"the store needs the package {error.name!r}") from None
+        self._engine = _engine(url)
         self.name = self._engine.url.set(query={}).render_as_string(hide_password=True)
         self.is_sqlite = self._engine.dialect.name == "sqlite"
         if self.is_sqlite:
@@ -53,13 +51,26 @@ class Database:
             with self._engine.connect() as connection:
                 if self.is_sqlite:  # a read that later writes would fail where it could wait
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                elif write:
+                    connection.exec_driver_sql(WRITE_LIMITS)
+                else:  # one view throughout, as in SQLite
+                    connection.execution_options(isolation_level="REPEATABLE READ")
                 yield connection
                 connection.commit()
-        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError) as error:
             cause = str(error.orig).partition("\n")[0]
             raise UnavailableError(f"the store {self.name} is not available: {cause}") from None
         except sa.exc.DatabaseError as error:
             raise StreamadError(f"the store {self.name} cannot be used: {error.orig}") from error
+
+    @contextmanager
+    def alone(self) -> Iterator[sa.Connection]:
+        """A transaction for what workers that start together must do one at a time."""
+        with self.transaction(write=True) as connection:
+            if not self.is_sqlite:
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('streamad'))")
+            yield connection
 
     def erase_log(self) -> None:
         """Leave no copy of deleted rows in SQLite's write-ahead log."""
@@ -98,12 +109,29 @@ class Database:
             return
         from alembic import command, config  # slow to import, and seldom needed
 
-        with self.transaction(write=True) as connection:
-            if not self.is_sqlite:  # workers may start together
-                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('streamad'))")
+        with self.alone() as connection:
             settings = config.Config(attributes={"connection": connection})
             settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(settings, "head")
+
+
+def _engine(address: str) -> sa.Engine:
+    scheme, _, rest = address.partition("://")
+    if scheme not in DRIVERS:
+        raise StreamadError("write the store as sqlite:///PATH or postgresql://USER@HOST/DATABASE")
+    try:
+        return sa.create_engine(
+            f"{DRIVERS[scheme]}://{rest}",
+            hide_parameters=True,
+            pool_pre_ping=True,
+            json_serializer=lambda value: msgspec.json.encode(value).decode(),
+            json_deserializer=msgspec.json.decode,
+            connect_args={"timeout": 30} if scheme == "sqlite" else POSTGRESQL,
+        )
+    except (sa.exc.ArgumentError, ValueError):
+        raise StreamadError("the store's URL is not valid") from None
+    except ImportError:
+        raise StreamadError("a PostgreSQL store needs streamad's `postgres` extra") from None
 
 
 def _revision(connection: sa.Connection) -> str | None:

@@ -1,16 +1,19 @@
 """A pipeline's models, which of them is live, and the decisions that made it so."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import msgspec
 
-from streamad.errors import StreamadError, nearest
+from streamad.errors import StreamadError, UnavailableError, nearest
 from streamad.model.container import Card
 from streamad.model.model import Model
-from streamad.store.pipeline import Row, Transaction
+from streamad.store.pipeline import Pipeline, Row, Transaction
 from streamad.store.tables import decisions, models, pipelines
+
+log = logging.getLogger(__name__)
 
 KEPT_LIVE = 20  # of the models that have been live, so that a rollback has somewhere to go
 KEPT_OTHERS = 5
@@ -79,6 +82,34 @@ def data_of(tx: Transaction, model_id: str) -> bytes:
     _check_kept(tx, model_id)
     data: bytes = tx.value(tx.select(models, models.c.data).where(models.c.model == model_id))
     return data
+
+
+def load_live(pipeline: Pipeline, device: str) -> Model:
+    """The live model or, if that cannot be loaded, the latest that was live and can be."""
+    with pipeline.read() as tx:
+        candidates = [row.model for row in history(tx, WENT_LIVE, most=KEPT_LIVE)]
+    failures: list[StreamadError] = []
+    for model_id in dict.fromkeys(candidates):
+        try:
+            model = load(pipeline, model_id, device)
+        except UnavailableError:
+            raise
+        except StreamadError as error:
+            failures.append(error)
+        else:
+            if failures:
+                log.warning("%s; model %s stands in", failures[0], model_id)
+            return model
+    raise failures[0] if failures else StreamadError("this pipeline has no model yet")
+
+
+def load(pipeline: Pipeline, model_id: str, device: str) -> Model:
+    with pipeline.read() as tx:
+        data = data_of(tx, model_id)
+    try:
+        return Model.from_bytes(data, device)
+    except StreamadError as error:
+        raise StreamadError(f"the stored model {model_id} cannot be loaded: {error}") from None
 
 
 def decide(tx: Transaction, decision: Decision, at: float) -> None:

@@ -91,9 +91,7 @@ class Pipeline:
     def __init__(self, database: Database, name: str) -> None:
         self.database = database
         self.name = name
-        with database.transaction(write=True) as connection:
-            if not database.is_sqlite:
-                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('streamad'))")
+        with database.alone() as connection:
             find = sa.select(pipelines.c.id).where(pipelines.c.name == name)
             add = pipelines.insert().values(name=name).returning(pipelines.c.id)
             self._id: int = connection.scalar(find) or connection.execute(add).scalar_one()

@@ -1,5 +1,6 @@
 """The store's tables. Times are seconds since 1970. A change here needs a migration."""
 
+import hashlib
 from typing import Any
 
 import sqlalchemy as sa
@@ -7,6 +8,30 @@ import sqlalchemy as sa
 metadata = sa.MetaData()
 
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+LONGEST_NAME = 400  # characters; PostgreSQL indexes no value of more than 2,700 bytes
+
+
+class Words(sa.TypeDecorator[str]):
+    """Text that may come from a record. PostgreSQL refuses a NUL, so that is spelt out."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "\\0")
+
+
+class Name(Words):
+    """Such text in an index. A long one is shortened, the same way in a row and in a search."""
+
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        if value and len(value) > LONGEST_NAME:
+            value = f"{value[:200]}...{hashlib.sha256(value.encode()).hexdigest()}"
+        return super().process_bind_param(value, dialect)
 
 
 def _column(name: str, kind: Any, *args: Any) -> sa.Column[Any]:
@@ -60,8 +85,8 @@ decisions = _owned(
     "decisions",
     _column("at", sa.Double),
     _column("outcome", sa.Text),
-    _column("trigger", sa.Text),
-    _column("reason", sa.Text),
+    _column("trigger", Words),
+    _column("reason", Words),
     sa.Column("model", sa.Text),
     sa.Column("previous", sa.Text),  # the model that was live
     _column("figures", sa.JSON),
@@ -74,7 +99,7 @@ _QUEUE = ("alert", "anomaly", "muted", "score", "id", "at", "model")
 records = _owned(
     "records",  # alerts, and any other record that has a verdict
     _column("key", sa.Text),
-    _column("record_id", sa.Text),
+    _column("record_id", Name),
     _column("at", sa.Double),
     _column("position", sa.Text),
     _column("fields", sa.JSON),
@@ -84,7 +109,7 @@ records = _owned(
     _column("why", sa.JSON),
     sa.Column("anomaly", sa.Boolean),  # the verdict in force, if there is one
     sa.Column("verdict", sa.BigInteger),
-    sa.Column("entity", sa.Text, nullable=False, default=""),
+    sa.Column("entity", Name, nullable=False, default=""),
     sa.Column("muted", sa.Boolean, nullable=False, default=False),
     sa.Index("records_by_key", "pipeline", "key", unique=True),
     sa.Index("records_by_id", "pipeline", "record_id"),
@@ -97,10 +122,10 @@ records = _owned(
 
 mutes = _owned(
     "mutes",
-    _column("field", sa.Text),
-    _column("value", sa.Text),
-    _column("reason", sa.Text),
-    _column("who", sa.Text),
+    _column("field", Words),
+    _column("value", Words),
+    _column("reason", Words),
+    _column("who", Words),
     _column("at", sa.Double),
     sa.Column("expires", sa.Double),
     _column("hits", sa.BigInteger),
@@ -108,12 +133,12 @@ mutes = _owned(
 
 verdicts = _owned(
     "verdicts",
-    _column("record_id", sa.Text),
+    _column("record_id", Name),
     sa.Column("record", sa.BigInteger),
     _column("matches", sa.Integer),  # how many records had that id
     sa.Column("anomaly", sa.Boolean),  # null takes an earlier verdict back
-    _column("who", sa.Text),
-    _column("note", sa.Text),
+    _column("who", Words),
+    _column("note", Words),
     _column("at", sa.Double),
     sa.Column("message", sa.Text),  # its key in a topic, so that a replay changes nothing
     sa.Index("verdicts_by_record", "pipeline", "record", "record_id"),
@@ -156,7 +181,7 @@ dead_letters = _owned(
     _column("at", sa.Double),
     _column("key", sa.Text),
     _column("position", sa.Text),
-    _column("reason", sa.Text),
+    _column("reason", Words),
     _column("payload", sa.LargeBinary),
     sa.Index("dead_letters_by_key", "pipeline", "key", unique=True),
 )

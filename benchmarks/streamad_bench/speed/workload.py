@@ -18,14 +18,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
+from confluent_kafka import Producer
 
 import streamad
 from streamad_bench.datasets import locate
+from streamad_bench.topics import PARTITIONS, client_settings, new_topic
 
 Row = dict[str, Any]
 
 TRAINING_ROWS = 100_000
-PARTITIONS = 4
 
 
 class Timing(NamedTuple):
@@ -109,21 +110,10 @@ class Workload:
     @contextmanager
     def topic(self, copies: int = 0) -> Iterator[str]:
         """A new topic that holds the records so many times, and is deleted afterwards."""
-        from confluent_kafka import Producer
-        from confluent_kafka.admin import AdminClient
-        from confluent_kafka.cimpl import NewTopic
-
-        if not self.broker:
-            raise streamad.StreamadError("this part needs --broker HOST:PORT")
-        settings: dict[str, Any] = {"bootstrap.servers": self.broker, "log_level": 2}
-        admin, name = AdminClient(settings), f"streamad-bench-{uuid.uuid4().hex[:12]}"
-        admin.create_topics([NewTopic(name, PARTITIONS, 1)], request_timeout=20)[name].result()
-        try:
-            producer = Producer(settings | {"queue.buffering.max.messages": 0})
+        with new_topic(self.broker) as name:
+            producer = Producer(client_settings(self.broker) | {"queue.buffering.max.messages": 0})
             for _ in range(copies):
                 for index, message in enumerate(self.messages):
                     producer.produce(name, message, partition=index % PARTITIONS)
                 producer.flush()
             yield name
-        finally:
-            admin.delete_topics([name])[name].result()

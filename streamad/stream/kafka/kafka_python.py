@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -215,7 +216,7 @@ class Producer:
     def __init__(self, topic: Topic) -> None:
         self._topic = topic
         self._client = _connect(KafkaProducer, topic, PRODUCER)
-        self._under_way: list[tuple[bytes, Any]] = []
+        self._under_way: list[tuple[Sequence[bytes], Any]] = []
         self._failed: list[bytes] = []
         try:
             self._partitions = sorted(self._client.partitions_for(topic.name))
@@ -226,14 +227,17 @@ class Producer:
     def send(self, messages: Sequence[bytes]) -> None:
         # One partition for a whole batch, in turn, spares the client a choice for each message.
         self._partitions.append(partition := self._partitions.pop(0))
-        for index, message in enumerate(messages):
+        start = 0
+        while start < len(messages):
             try:
-                future = self._client.send(self._topic.name, message, partition=partition)
+                future = self._client.send(self._topic.name, messages[start], partition=partition)
             except errors.KafkaError as error:
                 self._check(error)
-                self._failed += messages[index:]
+                self._failed += messages[start:]
                 return
-            self._under_way.append((message, future))
+            stop = start + 1 + self._join(future, islice(messages, start + 1, None))
+            self._under_way.append((messages[start:stop], future))
+            start = stop
 
     def flush(self, seconds: float) -> tuple[bool, list[bytes]]:
         deadline = time.monotonic() + seconds
@@ -247,14 +251,31 @@ class Producer:
     def close(self) -> None:
         self._client.close(timeout=0)
 
+    def _join(self, future: Any, messages: Iterable[bytes]) -> int:
+        """Put messages into the record batch of one just sent, to share its fate. Says how many.
+
+        `send` spends most of its time on a future for each message, which we do not need.
+        """
+        batch_future, accumulator = future._produce_future, self._client._accumulator
+        partition, now, count = batch_future.topic_partition, int(time.time() * 1000), 0
+        with accumulator._tp_lock(partition):
+            waiting = accumulator._batches[partition]
+            if waiting and waiting[-1].produce_future is batch_future:  # it has not left yet
+                append = waiting[-1].records.append
+                for message in messages:
+                    if append(now, None, message) is None:
+                        break
+                    count += 1
+        return count
+
     def _unsettled(self) -> bool:
         under_way = []
-        for message, future in self._under_way:
+        for messages, future in self._under_way:
             if not future.is_done:
-                under_way.append((message, future))
+                under_way.append((messages, future))
             elif future.exception:
                 self._check(future.exception)
-                self._failed.append(message)
+                self._failed += messages
         self._under_way = under_way
         return bool(under_way)
 

@@ -1,0 +1,1 @@
+"""`streamad bench faults` and `soak`: workers under faults, and over time."""

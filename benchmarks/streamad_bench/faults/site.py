@@ -1,0 +1,160 @@
+"""A small production site: workers, steady simulated traffic, and a simulated analyst."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from streamad import StreamadError, UnavailableError
+from streamad.background import repeating
+from streamad.store import tables
+from streamad.store.database import Database
+from streamad.store.pipeline import Pipeline
+from streamad_bench.topics import PARTITIONS, client_settings, new_topic
+
+FRAUD_EVERY = 1_500  # records
+STEP = 0.1  # seconds
+
+
+class _Result(msgspec.Struct):
+    id: str
+    alert: bool
+
+
+class Site:
+    def __init__(
+        self, folder: Path, broker: str, topics: list[str], settings: dict[str, Any], seed: int
+    ) -> None:
+        self.rate = 0
+        self.sent = 0
+        self.results: Counter[str] = Counter()
+        self.verdicts: set[str] = set()
+        """Those that their topic has acknowledged."""
+        self.workers: list[subprocess.Popen[bytes]] = []
+        self.folder = folder
+        self.pipeline = Pipeline(Database(settings["store"]), settings["name"])
+        self._source, self._sink, self._feedback = topics
+        self.settings = settings
+        self._random = random.Random(seed)
+        self._due = time.monotonic()
+        client = client_settings(broker)
+        self._producer = Producer(client | {"enable.idempotence": True, "message.timeout.ms": 0})
+        self._reader = Consumer(client | {"group.id": settings["name"] + "-reader"})
+        self._reader.assign([TopicPartition(self._sink, each, 0) for each in range(PARTITIONS)])
+
+    def command(
+        self, name: str, stdout: int = subprocess.DEVNULL, **changes: Any
+    ) -> subprocess.Popen[bytes]:
+        environment = os.environ | {
+            f"STREAMAD_{key.upper()}": value if isinstance(value, str) else json.dumps(value)
+            for key, value in (self.settings | changes).items()
+        }
+        with (self.folder / "workers.log").open("a") as log:
+            command = [sys.executable, "-m", "streamad", name]
+            return subprocess.Popen(
+                command, cwd=self.folder, env=environment, stdout=stdout, stderr=log
+            )
+
+    def start_worker(self, **changes: Any) -> subprocess.Popen[bytes]:
+        self.workers.append(worker := self.command("run", **changes))
+        return worker
+
+    def step(self) -> None:
+        """Send the records that are due, read the results, and judge the alerts."""
+        count = int((time.monotonic() - self._due) * self.rate)
+        self._due = self._due + count / self.rate if self.rate else time.monotonic()
+        for number in range(self.sent, self.sent + count):
+            self._producer.produce(
+                self._source, self._record(number), partition=number % PARTITIONS
+            )
+        self.sent += count
+        self._producer.poll(0)
+        for message in self._reader.consume(100_000, 0):
+            if not message.error():
+                self._review(msgspec.json.decode(message.value() or b"", type=_Result))
+
+    def wait_until(self, condition: Callable[[], object], what: str, seconds: float = 240) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            with suppress(UnavailableError):
+                if condition():
+                    return
+            time.sleep(STEP)
+        log = (self.folder / "workers.log").read_text(errors="replace")
+        raise StreamadError(f"gave up waiting for {what}; the workers said: {log[-3000:]}")
+
+    def catch_up(self) -> None:
+        """Wait until as many records have a result as have been sent by now."""
+        sent = self.sent
+        self.wait_until(lambda: len(self.results) >= sent, "the workers to catch up")
+
+    def stored(self, table: sa.Table, *columns: Any, where: Any = True) -> list[Any]:
+        with self.pipeline.read() as tx:
+            return list(tx.rows(tx.select(table, *columns).where(where)))
+
+    def stored_verdicts(self) -> set[str]:
+        return {row.record_id for row in self.stored(tables.verdicts, tables.verdicts.c.record_id)}
+
+    def close(self) -> None:
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+        self._producer.purge()
+        self._reader.close()
+
+    def _record(self, number: int) -> bytes:
+        draw, fraud = self._random, number % FRAUD_EVERY == 0
+        record = {
+            "txn": number,
+            "amount": round(draw.lognormvariate(6.5 if fraud else 3.5, 0.6), 2),
+            "distance": round(draw.gauss(45 if fraud else 20, 5), 3),
+            "country": draw.choices(("DE", "FR", "NL", "US"), (8, 4, 2, 1))[0],
+            "customer": f"c{number // 50 + draw.randrange(2_000)}",  # ever-new values
+        }
+        return msgspec.json.encode(record)
+
+    def _review(self, result: _Result) -> None:
+        self.results[result.id] += 1
+        if result.alert and self.results[result.id] == 1:
+            verdict = {"id": result.id, "label": int(result.id) % FRAUD_EVERY == 0}
+
+            def acknowledged(error: object, _: object) -> None:
+                if not error:
+                    self.verdicts.add(result.id)
+
+            self._producer.produce(self._feedback, json.dumps(verdict), on_delivery=acknowledged)
+
+
+@contextmanager
+def site(broker: str, store: str | None, client: str, seed: int, **changes: Any) -> Iterator[Site]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        topics = [stack.enter_context(new_topic(broker)) for _ in range(3)]
+        source, sink, feedback = (f"kafka://{broker}/{topic}" for topic in topics)
+        settings = {
+            "name": f"bench-{uuid.uuid4().hex[:12]}",
+            "store": store or f"sqlite:///{folder}/store.db",
+            "source": {"url": source},
+            "sinks": [{"url": sink}],
+            "verdicts": {"url": feedback},
+            "kafka": {"client": client, "session.timeout.ms": 5000, "heartbeat.interval.ms": 500},
+            "fields": {"id": "txn"},
+            "retrain": {"every": "2m", "min_gap": "2m"},
+        }
+        running = Site(folder, broker, topics, settings | changes, seed)
+        stack.callback(running.close)
+        stack.enter_context(repeating("traffic", running.step, STEP))
+        yield running

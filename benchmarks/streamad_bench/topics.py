@@ -1,0 +1,33 @@
+"""Topics that last as long as a benchmark."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from streamad import StreamadError
+
+PARTITIONS = 4
+
+
+def client_settings(broker: str | None) -> dict[str, Any]:
+    if not broker:
+        raise StreamadError("this benchmark needs --broker HOST:PORT")
+    return {"bootstrap.servers": broker, "log_level": 0}
+
+
+@contextmanager
+def new_topic(broker: str | None) -> Iterator[str]:
+    admin, name = AdminClient(client_settings(broker)), f"streamad-bench-{uuid.uuid4().hex[:12]}"
+    try:
+        admin.create_topics([NewTopic(name, PARTITIONS, 1)], request_timeout=20)[name].result()
+    except KafkaException as error:
+        raise StreamadError(f"cannot make a topic at {broker}: {error.args[0].str()}") from None
+    try:
+        yield name
+    finally:
+        admin.delete_topics([name])[name].result()

@@ -1,0 +1,46 @@
+"""`streamad run --workers N`: several daemons on one host. Kafka's group shares out the work."""
+
+import logging
+import subprocess
+import threading
+from collections.abc import Sequence
+
+from streamad.background import stopped_by_signals
+from streamad.config import Config
+from streamad.errors import StreamadError
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 0.2
+
+
+def check_shareable(config: Config, restart: bool) -> None:
+    if config.source is None or config.source.scheme == "file":
+        raise StreamadError("several workers need a Kafka source, whose partitions they share")
+    outputs = [*config.sinks, *([config.dead_letters] if config.dead_letters else [])]
+    if not config.sinks or any(output.scheme == "file" for output in outputs):
+        raise StreamadError("several workers cannot share a file or stdout; give a Kafka sink")
+    if restart:
+        raise StreamadError("each worker would begin again; run --restart with one worker first")
+
+
+def supervise(command: Sequence[str], count: int) -> int:
+    """Keep that many running. One that is killed is replaced; one that fails stops them all."""
+
+    def start() -> subprocess.Popen[bytes]:
+        return subprocess.Popen(command, process_group=0)  # so that Ctrl-C reaches each only once
+
+    stop = threading.Event()
+    with stopped_by_signals(stop):
+        workers = [start() for _ in range(count)]
+        while not stop.wait(LOOK_SECONDS):
+            for index, worker in enumerate(workers):
+                if (worker.poll() or 0) < 0:
+                    log.warning("worker %d was killed, and is replaced", worker.pid)
+                    workers[index] = start()
+            statuses = [worker.returncode for worker in workers]
+            if any(statuses) or None not in statuses:
+                break
+        for worker in workers:
+            worker.terminate()
+        return max(0, *(worker.wait() for worker in workers))
