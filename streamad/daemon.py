@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
-from streamad.background import repeating, stopped_by_signals
+from streamad.background import repeating, short_collections, stopped_by_signals
 from streamad.config import Config, Endpoint, SinkSettings, SourceSettings
 from streamad.errors import StreamadError
 from streamad.learning.jobs import InlineJob, ProcessJob
@@ -184,9 +184,10 @@ class Daemon:
             self._resources.enter_context(repeating("learning", tick, TICK_SECONDS))
         fields = learner.scorer.fields
         prepare = lasting_preparation(fields, self.pipeline, source, recorder.keepers, self._stop)
-        run_loop(
-            source, prepare.batch, lambda: learner.scorer, delivery, observers, self._stop, held
-        )
+        with short_collections():
+            run_loop(
+                source, prepare.batch, lambda: learner.scorer, delivery, observers, self._stop, held
+            )
         recorder.finish()
         delivery.finish(input_ended=source.finished)
         learner.scorer.watch.finish()

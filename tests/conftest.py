@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 import threading
+import uuid
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import sqlalchemy as sa
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 
@@ -127,6 +129,27 @@ def faulty_plugin(monkeypatch):
     registry.cache_clear()
     yield
     registry.cache_clear()
+
+
+@pytest.fixture
+def postgres(folder, monkeypatch):
+    """Makes a new PostgreSQL database the store."""
+    if not (server := os.environ.get("STREAMAD_TEST_POSTGRES")):
+        pytest.skip("needs a server's URL in STREAMAD_TEST_POSTGRES")
+    url, name = sa.make_url(server).set(drivername="postgresql+psycopg"), f"t{uuid.uuid4().hex}"
+    engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        monkeypatch.setenv("STREAMAD_STORE", url.set(database=name).render_as_string(False))
+        yield os.environ["STREAMAD_STORE"]
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_store(request, folder):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
+    return "sqlite:///streamad.db"
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,13 @@
 """Simulated payments, and small tools that many tests use."""
 
 import json
-import sqlite3
+import os
 import time
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import sqlalchemy as sa
 
 
 def payments(count, seed=0, start=0):
@@ -65,10 +65,12 @@ def wait_for(condition, seconds=90):
     return value
 
 
-def stored(query, *parameters):
-    """Rows from the working folder's store."""
-    with closing(sqlite3.connect("streamad.db", timeout=30)) as connection, connection:
-        return connection.execute(query, parameters).fetchall()
+def stored(query):
+    """Rows from the store that commands would use."""
+    url = os.environ.get("STREAMAD_STORE", "sqlite:///streamad.db")
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        result = connection.exec_driver_sql(query.replace("%", "%%"))
+        return list(map(tuple, result)) if result.returns_rows else []
 
 
 def judged():

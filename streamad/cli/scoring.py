@@ -43,11 +43,12 @@ def run(
     until_end: Annotated[bool, Option("--until-end", help="Stop at the end of the input.")] = False,
     restart: Annotated[bool, Option("--restart", help="Begin again from the start.")] = False,
     pipeline: Annotated[str | None, Option(help="A name for the pipeline.")] = None,
+    workers: Annotated[int, Option(min=1, help="Processes that share a topic's partitions.")] = 1,
     log_format: Logs = LogFormat.TEXT,
 ) -> None:
     """Score a stream, learning as it goes."""
     from streamad.config import load_config
-    from streamad.daemon import Daemon
+    from streamad.workers import check_shareable, supervise
 
     log_to_stderr(log_format)
     overrides = {
@@ -57,6 +58,13 @@ def run(
         "model": {"file": model},
     }
     settings = load_config(config, overrides)
+    if workers > 1:
+        check_shareable(settings, restart)
+        command = [sys.executable, "-P", "-m", "streamad", *sys.argv[1:], "--workers=1"]
+        raise typer.Exit(supervise(command, workers))
+
+    from streamad.daemon import Daemon
+
     daemon = Daemon(settings)
     prints = not settings.sinks or any(sink.address == "-" for sink in settings.sinks)
     with status_line(daemon.vitals.line, wanted=not (prints and sys.stdout.isatty())):

@@ -69,7 +69,7 @@ def test_a_harmless_shift_that_nobody_judges_stops_alerting_after_a_day(replay, 
     assert alert_share(results[-5000:]) < 0.01
 
 
-def test_the_operator_can_accept_a_storm(cli, feed):
+def test_the_operator_can_accept_a_storm(each_store, cli, feed):
     feed(payments(3000))
     assert alert_share(feed(frauds(3000))) > 0.5
     assert "held apart" in cli("storms", "list").out
@@ -146,7 +146,7 @@ def test_in_a_storm_sinks_get_every_alert_and_the_store_the_worst(feed, model_fi
     assert stored("SELECT sum(alerts), sum(unstored) FROM activity") == [(1000, 1000 - len(kept))]
 
 
-def test_retention_spares_verdicts_and_their_records(replay, model_file):
+def test_retention_spares_verdicts_and_their_records(each_store, replay, model_file):
     records = [record | {"amount": 1e9} for record in payments(2)] + BASE
     settings = {
         "model": {"file": model_file},

@@ -56,7 +56,7 @@ def test_a_model_that_knows_a_field_in_the_clear_is_not_run_once_it_is_hidden(cl
     assert "learned 'card' in the clear" in cli("run").error
 
 
-def test_purge_leaves_no_trace_of_a_value(cli, feed):
+def test_purge_leaves_no_trace_of_a_value(each_store, cli, feed):
     feed(with_cards(payments(500)))
     feed([record | {"amount": 1e9} for record in with_cards(payments(10))])
     write_lines("in.jsonl", [[CARD]], "a")

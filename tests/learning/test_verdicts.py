@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import frauds, judged, payments, shown, stored, write_lines
 
+pytestmark = pytest.mark.usefixtures("each_store")
+
 
 @pytest.fixture
 def alerted(feed):

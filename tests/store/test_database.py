@@ -1,17 +1,21 @@
+import secrets
+import socket
+import time
 from pathlib import Path
 
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from streamad.store.database import Database
+from streamad.store.pipeline import Pipeline
 from streamad.store.tables import metadata
-from tests.support import payments, stored, write_lines
+from tests.support import judged, payments, stored, write_lines
 
 RUN = ("run", "--source", "in.jsonl", "--until-end")
 
 
-def test_the_migrations_make_the_tables_that_the_code_expects(folder):
-    with Database("sqlite:///streamad.db").transaction(write=False) as connection:
+def test_the_migrations_make_the_tables_that_the_code_expects(each_store):
+    with Database(each_store).transaction(write=False) as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "streamad_version"})
         assert compare_metadata(context, metadata) == []
 
@@ -22,7 +26,7 @@ def test_only_its_owner_can_read_the_store(cli):
     assert {path.stat().st_mode & 0o777 for path in Path().glob("streamad.db*")} == {0o600}
 
 
-def test_a_store_from_a_newer_version_is_left_alone(cli):
+def test_a_store_from_a_newer_version_is_left_alone(each_store, cli):
     write_lines("in.jsonl", payments(10))
     cli(*RUN)
     stored("UPDATE streamad_version SET version_num = '9999'")
@@ -32,3 +36,44 @@ def test_a_store_from_a_newer_version_is_left_alone(cli):
 def test_a_file_that_is_no_store_is_named(cli):
     write_lines("streamad.db", payments(10))
     assert "sqlite:///streamad.db cannot be used: file is not a database" in cli(*RUN).error
+
+
+def test_no_id_is_too_odd_to_store_or_to_judge(each_store, cli, configure, model_file):
+    configure(fields={"id": "txn"}, model={"file": model_file})
+    names = ["nul\0", secrets.token_hex(4000), "'; DROP TABLE records; --"]
+    write_lines("in.jsonl", [payments(1)[0] | {"txn": name, "amount": 1e9} for name in names])
+    assert [result["id"] for result in cli(*RUN).results] == names
+    cli("label", "--from", write_lines("v.jsonl", [{"id": name, "label": 1} for name in names]))
+    assert len(judged()) == 3
+
+
+def test_a_server_that_is_away_is_named_without_its_password(cli, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setenv("STREAMAD_STORE", f"postgresql://user:hunter2@{address}/db")
+        error = cli(*RUN).error
+    assert f"{address}/db is not available" in error
+    assert "hunter2" not in error
+
+
+def test_one_trains_at_a_time_and_a_dead_ones_turn_runs_out(each_store):
+    first, second = (Pipeline(Database(each_store), "shared") for _ in range(2))
+    with first.training_lease() as held, second.training_lease() as refused:
+        assert (held, refused) == (True, False)
+    stored(f"UPDATE pipelines SET trainer = 'dead', trainer_until = {time.time() - 1}")
+    with second.training_lease() as taken_over:
+        assert taken_over
+
+
+def test_a_damaged_model_gives_way_to_the_one_before_until_a_retrain(each_store, cli, configure):
+    configure(source={"url": write_lines("in.jsonl", payments(500)), "until_end": True})
+    first = cli("run").results[0]["model"]
+    write_lines("in.jsonl", payments(500, seed=1), "a")
+    cli("run")
+    second = cli("retrain").out.split()[1]
+    stored(f"UPDATE models SET data = substr(data, 1, 999) WHERE model = '{second}'")
+    outcome = cli("run", "--restart")
+    assert f"the stored model {second} cannot be loaded" in outcome.err
+    assert outcome.results[0]["model"] == first
+    assert "promoted" in cli("retrain").out

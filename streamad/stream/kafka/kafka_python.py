@@ -216,6 +216,8 @@ class Producer:
     def __init__(self, topic: Topic) -> None:
         self._topic = topic
         self._client = _connect(KafkaProducer, topic, PRODUCER)
+        # Half of a batch that was split for its size could fail unseen, given `_join`.
+        self._client._sender._can_split = lambda *_: False
         self._under_way: list[tuple[Sequence[bytes], Any]] = []
         self._failed: list[bytes] = []
         try:
