@@ -18,7 +18,9 @@ def test_one_worker_fits_and_all_serve_each_promoted_model(postgres, start, cli,
     sent = payments(24_000)
     source, sink = broker.topic(sent), broker.topic()
     settings = {"kafka": broker.settings("confluent"), "retrain": {"automatic": False}}
-    configure(source={"url": source.url}, sinks=[{"url": sink.url}], fields={"id": "txn"}, **settings)
+    configure(
+        source={"url": source.url}, sinks=[{"url": sink.url}], fields={"id": "txn"}, **settings
+    )
     supervisor = start("run", "--workers", 2)
     try:
         wait_for(lambda: supervisor.log().count("scoring with model") == 2)

@@ -4,6 +4,7 @@ from typer import Typer
 
 from streamad import hookimpl
 from streamad_bench.cli import bench
+from streamad_bench.faults.cli import app as faults
 from streamad_bench.review.cli import app as review
 from streamad_bench.speed.cli import app as speed
 from streamad_bench.stream.cli import app as stream
@@ -14,4 +15,5 @@ def streamad_commands(app: Typer) -> None:
     bench.add_typer(stream)
     bench.add_typer(speed)
     bench.add_typer(review)
+    bench.add_typer(faults)
     app.add_typer(bench, name="bench")

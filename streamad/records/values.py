@@ -101,6 +101,8 @@ def _as_strings(column: pa.Array) -> pa.StringArray:
 
 
 def _floats(column: Column) -> Floats:
+    if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
+        column = column.chunk(0)  # which converts several times faster
     if column.type != pa.float64():
         column = pc.cast(column, pa.float64(), safe=False)
     floats: Floats = column.to_numpy(zero_copy_only=False)

@@ -98,7 +98,7 @@ _QUEUE = ("alert", "anomaly", "muted", "score", "id", "at", "model")
 
 records = _owned(
     "records",  # alerts, and any other record that has a verdict
-    _column("key", sa.Text),
+    _column("key", Name),
     _column("record_id", Name),
     _column("at", sa.Double),
     _column("position", sa.Text),

@@ -26,7 +26,7 @@ def feed(cli, configure):
 
 @pytest.fixture
 def taught(feed, cli):
-    """A pipeline with verdicts on its alerts: large payments are fraud, and distant ones are not."""
+    """A pipeline with verdicts on its alerts: large payments are fraud, distant ones are not."""
     feed(payments(4000), model={"alert_rate": 0.01})
     distant = [record | {"distance": record["distance"] + 70} for record in payments(30, seed=7)]
     large = [fraud | {"distance": fraud["distance"] - 45} for fraud in frauds(30)]

@@ -43,7 +43,9 @@ def test_no_id_is_too_odd_to_store_or_to_judge(each_store, cli, configure, model
     names = ["nul\0", secrets.token_hex(4000), "'; DROP TABLE records; --"]
     write_lines("in.jsonl", [payments(1)[0] | {"txn": name, "amount": 1e9} for name in names])
     assert [result["id"] for result in cli(*RUN).results] == names
-    cli("label", "--from", write_lines("v.jsonl", [{"id": name, "label": 1} for name in names]))
+    verdicts = write_lines("v.jsonl", [{"id": name, "label": 1} for name in names])
+    outcome = cli("label", "--from", verdicts)
+    assert outcome.out == "stored 3 verdicts\n", outcome.err
     assert len(judged()) == 3
 
 
