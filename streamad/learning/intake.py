@@ -81,9 +81,10 @@ class Intake:
         nested = {n.removeprefix("record."): table[n] for n in names if n.startswith("record.")}
         own = {*OWN_COLUMNS, (self.fields.label or "").casefold()} - self._known()
         loose = {name: table[name] for name in names if name.casefold() not in own}
-        carried = self._with_derived(table_of(nested or loose, len(table)))
-        for record in records_of(Privacy(self.fields).table(carried)):
-            yield record if record and (nested or whole or self._is_whole(list(record))) else None
+        tables = (self._with_derived(table_of(each, len(table))) for each in (nested, loose))
+        cleaned = (records_of(Privacy(self.fields).table(each)) for each in tables)
+        for inner, outer in zip(*cleaned, strict=True):
+            yield inner or (outer if whole or self._is_whole(list(outer)) else None)
 
     def _with_derived(self, table: pa.Table) -> pa.Table:
         """An exported record has them already, and may no longer have what they came from."""

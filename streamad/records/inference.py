@@ -32,7 +32,10 @@ LABEL_NAME = re.compile(
 )
 CLOCK_NAME = re.compile(r"(.*_)?(timestamp|ts|date|datetime|epoch|at)(_(s|ms|us|ns|utc))?|time")
 TIME_WORD = re.compile(r"(.*_)?(time|created|updated|start|end)(_.*)?")
-ID_NAME = re.compile(r"(.*_)?(id|uid|uuid|guid)|id_.*|(card|account|cc|acct|phone)_(number|num|no)")
+ID_NAME = re.compile(
+    r"(.*_)?(id|uid|uuid|guid)|id_.*"
+    r"|(card|pan|cc|account|acct|phone|user|customer|merchant|device|terminal)(_(number|num|no))?"
+)
 CODE_NAME = re.compile(r"(.*_)?(zip|zipcode|postcode|mcc|code|proto|protocol)")
 PORT_NAME = re.compile(r"(.*_)?(s|d|src|dst|dest)?port(_number)?")
 ADDRESS = r"^(\d{1,3}(\.\d{1,3}){3}|(?i:[\da-f:]*::[\da-f:.]*|([\da-f]{1,4}:){7}[\da-f]{1,4}))$"

@@ -43,10 +43,11 @@ class JsonFormat(Format):
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         # One message at a time: joined into one buffer, a bad one would shift the rows after it.
         try:
-            rows = list(map(self._layout.decode, payloads))
+            return Decoded(
+                self._layout.table(map(self._layout.decode, payloads), len(payloads)), {}
+            )
         except _REFUSED:
             return self._decode_mixed(payloads)
-        return Decoded(self._layout.table(rows), {})
 
     def _decode_mixed(self, payloads: Sequence[bytes]) -> Decoded:
         """What the typed decoder refuses (NaN, a new key, a new type) gets a second hearing."""
@@ -65,7 +66,7 @@ class JsonFormat(Format):
                     problems[index] = f"not a JSON object: {NOT_UTF8}"
                 except _REFUSED as error:
                     problems[index] = f"not a JSON object: {error}"
-        table = self._layout.table(list(typed.values()))
+        table = self._layout.table(typed.values(), len(typed))
         if general:
             rest = self._general.table(list(general.values()))
             order = np.argsort([*typed, *general])

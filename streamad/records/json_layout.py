@@ -3,8 +3,8 @@
 import math
 import re
 import struct
-from collections.abc import Iterator, Sequence
-from itertools import starmap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, starmap
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -36,8 +36,8 @@ class Layout:
         if sum(self._absorb(self._shape, record, "") for record in records):
             self._build()
 
-    def table(self, rows: Sequence[msgspec.Struct]) -> pa.Table:
-        return table_of(dict(self._root.columns(rows)) if rows else {}, len(rows))
+    def table(self, rows: Iterable[msgspec.Struct], count: int) -> pa.Table:
+        return table_of(dict(self._root.columns(rows)) if count else {}, count)
 
     def _build(self) -> None:
         self._root = _Object(self._shape, "")
@@ -91,25 +91,23 @@ class _Object:
             gc=False,
         )
 
-    def columns(self, rows: Sequence[Any]) -> Iterator[tuple[str, pa.Array]]:
-        found = self._split(rows)
+    def columns(self, rows: Iterable[Any]) -> Iterator[tuple[str, pa.Array]]:
+        found = self._split(map(astuple, rows))
         for name in self._order:
             if inner := self._others.get(name):
                 blank = inner.kind()
-                yield from inner.columns([blank if row is None else row for row in found[name]])
+                yield from inner.columns(blank if row is None else row for row in found[name])
             else:
                 yield name, column_of(found[name])
 
-    def _split(self, rows: Sequence[Any]) -> dict[str, Any]:
+    def _split(self, rows: Iterator[tuple[Any, ...]]) -> dict[str, Any]:
+        """Rows are let go as they come: a whole batch of Python floats would not fit the cache."""
         count = len(self._floats)
-        floats: Any = map(astuple, rows)
-        found: dict[str, Any] = {}
-        if self._others:
-            tuples = list(floats)
-            floats = map(itemgetter(slice(count)), tuples)
-            others = map(itemgetter(slice(count, None)), tuples) if count else tuples
-            found.update(zip(self._others, zip(*others, strict=True), strict=True))
-        if count:
-            block = np.frombuffer(b"".join(starmap(self._pack, floats))).reshape(-1, count)
-            found.update(zip(self._floats, np.ascontiguousarray(block.T), strict=True))
-        return found
+        packed = [] if self._others else list(starmap(self._pack, rows))
+        others: list[tuple[Any, ...]] = []
+        while part := list(islice(rows, 64)):
+            packed += starmap(self._pack, map(itemgetter(slice(count)), part))
+            others += map(itemgetter(slice(count, None)), part)
+        block = np.frombuffer(b"".join(packed)).reshape(len(packed), count)
+        columns = *np.ascontiguousarray(block.T), *zip(*others, strict=True)
+        return dict(zip((*self._floats, *self._others), columns, strict=True))

@@ -42,6 +42,7 @@ def kind_of(name, values, **settings):
         ("when", epoch.astype("datetime64[s]"), "time"),
         ("flow_id", rng.integers(0, 2**60, N), "id"),
         ("ref", [f"r{n}" for n in range(N)], "id"),
+        ("card", 4111 * 10**12 + rng.integers(0, 300, N), "category"),
         ("merchantId", rng.integers(0, 300, N), "category"),
         ("district", [f"{n:05}" for n in rng.integers(0, 300, N)], "category"),
         ("country", rng.choice(["DE", "NA"], N), "category"),
