@@ -22,9 +22,9 @@ class Reason(msgspec.Struct, frozen=True):
     typical: Any
 
 
-def explain(model: Model, table: pa.Table) -> list[list[Reason]]:
+def explain(model: Model, table: pa.Table, features: Floats | None = None) -> list[list[Reason]]:
     """For each record, the few fields that matter most, the strongest first."""
-    features = model.encode(table).features
+    features = model.encode(table).features if features is None else features
     candidates = _candidates(model, features)
     effects = _effects(model, features, candidates)
     explanations = []
@@ -49,13 +49,12 @@ def _effects(model: Model, features: Floats, candidates: np.typing.NDArray[np.in
     """
     chosen = model.encoder.owners[:, None, None] == candidates
     actual, typical = features[:, :, None], model.encoder.scaler.fill[:, None, None]
-    without, alone = (
-        model.rarities(np.where(mask, actual, typical).reshape(len(features), -1))
-        for mask in (~chosen, chosen)
-    )
-    baseline = model.rarities(np.hstack([features, typical[:, :, 0]]))
-    removed = baseline[:-1, None] - without.reshape(candidates.shape)
-    return np.asarray(removed + alone.reshape(candidates.shape) - baseline[-1])
+    variants = (np.where(mask, actual, typical) for mask in (~chosen, chosen, True, False))
+    rarities = model.rarities(np.concatenate([*variants], axis=2).reshape(len(features), -1))
+    tried = candidates.shape[1]
+    parts = np.split(rarities.reshape(len(candidates), -1), [tried, 2 * tried, -1], axis=1)
+    without, alone, whole, nothing = parts
+    return np.asarray(whole - without + alone - nothing)
 
 
 def _reason(model: Model, table: pa.Table, features: Floats, row: int, index: int) -> Reason:

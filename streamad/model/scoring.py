@@ -75,7 +75,9 @@ class Scored:
         scores = self.scores[self.alerts]
         results = self._results(self.alert_batch, scores, alert=True)
         worst = np.argsort(-scores, kind="stable")[: EXPLAINED + len(self.batch) // 100]
-        reasons = explain(self.model, self.alert_batch.table.take(worst))
+        table, worst = self.alert_batch.table, np.sort(worst)
+        table = table if len(worst) == len(table) else table.take(worst)
+        reasons = explain(self.model, table, self.features[:, self.alerts[worst]])
         for index, why in zip(worst.tolist(), reasons, strict=True):
             results[index].why = why
         return results
