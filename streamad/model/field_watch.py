@@ -25,6 +25,7 @@ class FieldWatch:
         self._id_field = id_field
         known = (field for field in model.card.fields if field.reason != "always missing")
         self._known = {field.name.strip().casefold() for field in known}
+        self._known.add((id_field or "").casefold())
         self._sightings: Counter[str] = Counter()
         self._records = 0
         self._away = np.zeros(len(model.encoder.encodings), np.int64)

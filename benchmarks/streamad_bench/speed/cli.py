@@ -17,6 +17,7 @@ class Part(StrEnum):
     LATENCY = "latency"
     MEMORY = "memory"
     API = "api"
+    SHAPES = "shapes"
     DETECTORS = "detectors"
 
 
@@ -28,11 +29,12 @@ def speed(
         Option(envvar="STREAMAD_TEST_BROKER", help="HOST:PORT of a broker to make topics on."),
     ] = None,
     detector: Annotated[str, Option(help="See `streamad plugins`.")] = "auto",
-    copies: Annotated[int, Option(min=1, help="How many times over the records are read.")] = 3,
+    copies: Annotated[int, Option(min=1, help="How many times over the records are read.")] = 4,
     rounds: Annotated[int, Option(min=1, help="How many runs to take the median of.")] = 3,
     quix: Annotated[
         Path | None, Option(help="A Python that has quixstreams and river, to time them too.")
     ] = None,
+    device: Annotated[str, Option(help="For the part `detectors`: cpu or cuda.")] = "cpu",
     data_dir: DataDir = None,
     output: Output = DEFAULT_OUTPUT,
 ) -> None:
@@ -44,7 +46,7 @@ def speed(
 
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        workload = Workload(Path(folder), data_dir, detector, copies, rounds, broker, quix)
+        workload = Workload(Path(folder), data_dir, detector, copies, rounds, broker, quix, device)
         for part in parts or [*[Part.KAFKA] * bool(broker), Part.FILES]:
             rows = list(import_module(f"streamad_bench.speed.{part}").measure(workload))
             text = markdown(list(rows[0]), [list(map(_shown, row.values())) for row in rows])

@@ -49,6 +49,7 @@ class Workload:
     rounds: int
     broker: str | None
     quix: Path | None
+    device: str
 
     @cached_property
     def labelled(self) -> pa.Table:

@@ -1,5 +1,6 @@
 """All of a neural detector but its network and its loss."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +12,12 @@ from torch import Tensor, nn
 
 from streamad import Detector, DetectorOptions, Matrix, Scores, State, StreamadError, TrainingData
 
+log = logging.getLogger("streamad.detectors")
+
 OptionsT = TypeVar("OptionsT", bound=DetectorOptions)
 NetworkT = TypeVar("NetworkT", bound=nn.Module)
+
+CPU_ROWS = 128  # in a pass, after a GPU has been given up
 
 TRAINING_LIMIT = 1e4
 """Training is in single precision, where one wilder value could overflow and spoil every weight."""
@@ -42,7 +47,13 @@ class NeuralDetector(Detector[OptionsT], Generic[OptionsT, NetworkT]):
         """Train `self.network`."""
 
     def fit(self, data: TrainingData) -> None:
-        device = choose_device(self.device)
+        try:
+            self._fit(data, choose_device(self.device))
+        except torch.OutOfMemoryError:
+            log.warning("the GPU has too little memory to train %s; using the CPU", self._name)
+            self._fit(data, torch.device("cpu"))
+
+    def _fit(self, data: TrainingData, device: torch.device) -> None:
         matrices = (data.traffic, data.anomalies, data.false_alarms)
         limited = (rows.clip(-TRAINING_LIMIT, TRAINING_LIMIT) for rows in matrices)
         self.width = data.traffic.shape[1]
@@ -57,8 +68,26 @@ class NeuralDetector(Detector[OptionsT], Generic[OptionsT, NetworkT]):
         self.network.zero_grad()
         self.network.eval().double()
 
-    @torch.inference_mode()
     def score(self, rows: Matrix) -> Scores:
+        while self.rows_per_pass > 1:
+            try:
+                return self._score(rows)
+            except torch.OutOfMemoryError:
+                self.rows_per_pass //= 2
+                log.warning(
+                    "the GPU is short of memory; scoring %d rows a pass", self.rows_per_pass
+                )
+        log.warning("the GPU has too little memory to score with %s; using the CPU", self._name)
+        self.network.cpu()
+        self.rows_per_pass = CPU_ROWS
+        return self._score(rows)
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
+    @torch.inference_mode()
+    def _score(self, rows: Matrix) -> Scores:
         device = next(self.network.parameters()).device
         scores = np.empty(len(rows))
         for start in range(0, len(rows), self.rows_per_pass):

@@ -1,0 +1,36 @@
+"""Fitting and scoring with each bundled detector, on the CPU or on a GPU."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+import streamad
+from streamad_bench.speed.workload import Row, Workload
+
+DETECTORS = (
+    "auto iforest randomforest xgboost feawad devnet deepsad dagmm fcn dnn autoencoder capsnet"
+)
+TRAINING_ROWS = 20_000
+BATCH = 4_096
+TOLERANCE = 1e-3
+
+
+def measure(workload: Workload) -> Iterator[Row]:
+    """In seconds on the clock, since a GPU's time is no CPU time."""
+    training, batch = workload.training[:TRAINING_ROWS], workload.table[-BATCH:]
+    for name in DETECTORS.split():
+        started = time.perf_counter()
+        model = streamad.train(
+            training, label="Class", detector=name, device=workload.device, folds=0
+        )
+        fitted = time.perf_counter() - started
+        scores, on_cpu = model.score(batch), streamad.Model.from_bytes(model.to_bytes(), "cpu")
+        if (difference := np.abs(scores - on_cpu.score(batch)).max()) > TOLERANCE:
+            raise streamad.StreamadError(f"{name} differs from the CPU's scores by {difference:g}")
+        started, calls = time.perf_counter(), 0
+        while time.perf_counter() - started < 1:
+            model.score(batch)
+            calls += 1
+        rate = calls * BATCH / (time.perf_counter() - started)
+        yield {f"on {workload.device}": name, "seconds to fit": fitted, "rows a second": rate}

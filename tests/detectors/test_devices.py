@@ -1,0 +1,31 @@
+"""The GPU path. Running out of its memory is simulated; the rest needs a real one."""
+
+import pytest
+import torch
+
+import streamad
+from tests.support import frauds, payments, table
+
+RECORDS = table(payments(600) + frauds(20))
+LABELS = [False] * 600 + [True] * 20
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("detector", ["feawad", "capsnet", "devnet", "deepsad", "dagmm", "iforest"])
+def test_cuda_agrees_with_the_cpu(detector):
+    model = streamad.train(RECORDS, label=LABELS, detector=detector, device="cuda", folds=0)
+    on_cpu = streamad.Model.from_bytes(model.to_bytes(), "cpu")
+    assert model.score(RECORDS) == pytest.approx(on_cpu.score(RECORDS), abs=1e-3)
+
+
+def test_running_out_of_memory_shrinks_the_batch(caplog):
+    model = streamad.train(RECORDS, label=LABELS, detector="fcn", folds=0, options={"steps": 20})
+    expected = model.score(RECORDS)
+
+    def small_memory(_, inputs):
+        if len(inputs[0]) > 200:
+            raise torch.OutOfMemoryError
+
+    model.detector.network.register_forward_pre_hook(small_memory)
+    assert model.score(RECORDS) == pytest.approx(expected)
+    assert "scoring 128 rows a pass" in caplog.text
