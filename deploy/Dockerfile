@@ -1,16 +1,17 @@
 # From the repository's root:
-#   docker build -f deploy/Dockerfile -t streamad:cpu .
-#   docker build -f deploy/Dockerfile -t streamad:cuda --build-arg TORCH=cu130 .
+#   docker build -f deploy/Dockerfile -t streamad:cuda .
+#   docker build -f deploy/Dockerfile -t streamad:cpu --build-arg TORCH_INDEX="$cpu_index" .
 FROM python:3.11-slim-bookworm
 
 RUN groupadd --gid 10001 streamad \
     && useradd --uid 10001 --gid 10001 --home-dir /data --no-create-home streamad \
     && install --directory --owner streamad --group streamad /data
 
-# torch is large, so it has a layer of its own. Its CUDA builds bring the libraries they need.
-ARG TORCH=cpu
+# torch is large, so it has a layer of its own. Its usual Linux build brings CUDA's libraries and
+# also runs without a GPU; PyTorch's own index for the CPU build makes the image gigabytes smaller.
+ARG TORCH_INDEX=""
 RUN --mount=type=bind,source=constraints.txt,target=/constraints.txt \
-    pip install --no-cache-dir --index-url "https://download.pytorch.org/whl/$TORCH" \
+    pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} \
         "$(grep ^torch== /constraints.txt)"
 
 ARG EXTRAS=fast,postgres

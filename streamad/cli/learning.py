@@ -64,15 +64,10 @@ def label(
 def retrain(config: ConfigFile = None, pipeline: PipelineName = None) -> None:
     """Train a challenger now. If it passes the gate, a running daemon takes it up."""
     from streamad import progress
-    from streamad.learning import retraining
+    from streamad.learning.jobs import retrain_on_request
 
-    opened, settings = open_pipeline(config, pipeline)
     with progress.shown():
-        while not (decision := retraining.retrain(opened, settings, "on request", time.time())):
-            log.info("waiting for the retrain that is under way")
-            while opened.is_training():
-                time.sleep(0.5)
-    typer.echo(printable(str(decision)))
+        typer.echo(printable(str(retrain_on_request(*open_pipeline(config, pipeline)))))
 
 
 @app.command()

@@ -17,7 +17,13 @@ import msgspec
 from streamad.config import Config
 from streamad.errors import StreamadError
 from streamad.learning.retraining import retrain
+from streamad.store import models
+from streamad.store.models import Decision
 from streamad.store.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+ON_REQUEST = "on request"
 
 
 class Job(Protocol):
@@ -37,7 +43,7 @@ class InlineJob:
         try:
             retrain(pipeline, config, trigger, now)
         except Exception as error:  # a detector is a stranger's code, and must not stop scoring
-            self._failure = str(error) if isinstance(error, StreamadError) else repr(error)
+            self._failure = _cause(error)
 
     def is_done(self) -> bool:
         return True
@@ -89,6 +95,24 @@ class ProcessJob:
     def cancel(self) -> None:
         self._process.kill()
         self._process.wait()
+
+
+def retrain_on_request(pipeline: Pipeline, config: Config) -> Decision:
+    """Retrain in this process, after any retrain that is under way. A failure is stored too."""
+    try:
+        while not (decision := retrain(pipeline, config, ON_REQUEST, time.time())):
+            log.info("waiting for the retrain that is under way")
+            while pipeline.is_training():
+                time.sleep(0.5)
+    except Exception as error:
+        with pipeline.write() as tx:
+            models.decide(tx, Decision("failed", ON_REQUEST, _cause(error)), time.time())
+        raise StreamadError(f"retraining failed: {_cause(error)}") from error
+    return decision
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, StreamadError) else repr(error)
 
 
 def _plain(value: object) -> str:

@@ -90,3 +90,10 @@ def test_a_retrain_picks_up_a_new_field(cli, feed):
     feed([record | {"tip": record["risk"] * 3} for record in payments(1500, seed=1)])
     cli("retrain")
     assert feed([payments(1)[0] | {"tip": 1e6}])[0]["why"][0]["field"] == "tip"
+
+
+def test_a_failed_request_is_an_error_and_is_on_record(cli, feed, faulty_plugin, monkeypatch):
+    feed(payments(300))
+    monkeypatch.setenv("STREAMAD_MODEL__DETECTOR", "faulty:crash")
+    assert "the detector broke" in cli("retrain").error
+    assert "failed" in cli("models", "list").out
