@@ -47,7 +47,11 @@ class Explainer:
         with self._turn:
             if (model := self._model(model_id)) is None:
                 return {}
-            reasons = explain(model, from_records([alert.fields for alert in alerts]))
+            try:
+                reasons = explain(model, from_records([alert.fields for alert in alerts]))
+            except Exception as error:  # a detector's fault must not hold the alerts back
+                log.warning("model %s cannot explain its alerts: %r", model_id, error)
+                return {}
         return dict(zip((alert.id for alert in alerts), msgspec.to_builtins(reasons), strict=True))
 
     def _load(self, model_id: str) -> Model | None:

@@ -18,8 +18,9 @@ from streamad.errors import StreamadError
 from streamad.review import webhook
 from streamad.review.desk import Desk
 from streamad.review.vitals import LATENCIES, Vitals
-from streamad.store import alerts, models, storms, verdicts
+from streamad.store import models, storms, verdicts
 from streamad.store.pipeline import Transaction
+from streamad.store.queue import Filter, Queue
 from streamad.store.tables import decisions
 
 
@@ -79,7 +80,7 @@ def _of_models(tx: Transaction, now: float) -> Iterator[Metric]:
 
 
 def _of_review(tx: Transaction, desk: Desk) -> Iterator[Metric]:
-    waiting = alerts.Queue(tx, alerts.Filter()).count()
+    waiting = Queue(tx, Filter()).count()
     yield _gauge("open_alerts", "Alerts that wait for a verdict.", waiting)
     judged = GaugeMetricFamily("streamad_verdicts", "Verdicts in force.", labels=["verdict"])
     yield _filled(judged, dict(zip(("anomaly", "normal"), verdicts.tally(tx), strict=True)))

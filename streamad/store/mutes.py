@@ -8,7 +8,7 @@ from typing import Any
 
 from streamad.errors import StreamadError
 from streamad.store.entities import text_of
-from streamad.store.pipeline import MOST_PARAMETERS, Pipeline, Row, Transaction
+from streamad.store.pipeline import MOST_PARAMETERS, Pipeline, Row, Transaction, unindexed
 from streamad.store.tables import mutes, records
 
 
@@ -95,7 +95,9 @@ def _in_force(tx: Transaction, now: float) -> dict[int, Rule]:
 
 def _mute(tx: Transaction, mute_id: int, hits: list[int]) -> None:
     if tx.update(mutes, mutes.c.id == mute_id, hits=mutes.c.hits + len(hits)):  # unless removed
-        tx.update(records, records.c.id.in_(hits), muted=True)
+        tx.update(
+            records, records.c.id.in_(hits), unindexed(records.c.anomaly.is_(None)), muted=True
+        )
 
 
 def _unjudged(pipeline: Pipeline, muted: bool) -> Iterator[list[Row]]:

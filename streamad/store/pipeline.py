@@ -31,6 +31,11 @@ def endpoint_name(endpoint: Endpoint) -> str:
     return address if address == "-" else os.path.realpath(Path(address).expanduser())
 
 
+def unindexed(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """The same condition, in a form for which the database will not choose an index."""
+    return sa.func.coalesce(condition, sa.false())
+
+
 class Transaction:
     def __init__(self, connection: sa.Connection, pipeline: int) -> None:
         self._connection = connection

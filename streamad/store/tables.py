@@ -115,6 +115,7 @@ records = _owned(
     sa.Index("records_by_id", "pipeline", "record_id"),
     sa.Index("records_by_time", "pipeline", "at"),
     sa.Index("records_by_verdict", "pipeline", "anomaly", "score"),
+    sa.Index("records_by_model", "pipeline", "model"),
     sa.Index("records_in_order", "pipeline", "id"),
     sa.Index("records_in_queue", "pipeline", *_QUEUE, "entity"),
     sa.Index("records_of_entity", "pipeline", "entity", *_QUEUE),

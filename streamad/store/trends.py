@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from streamad.store import journal, verdicts
-from streamad.store.pipeline import Transaction
+from streamad.store.pipeline import Transaction, unindexed
 from streamad.store.tables import activity, records
 
 
@@ -16,7 +16,7 @@ def over_time(tx: Transaction, since: int, step: int) -> dict[int, Counter[str]]
     def start(table: sa.Table) -> sa.ColumnElement[int]:
         return sa.cast(table.c.at, sa.BigInteger) // step * step
 
-    counts = _judged_by(tx, start(records), records.c.at >= since)
+    counts = _judged_by(tx, start(records), unindexed(records.c.at >= since))
     when = start(activity).label("start")
     query = tx.select(activity, when, *(sa.func.sum(activity.c[n]) for n in journal.COUNTED))
     for at, *sums in tx.rows(query.where(activity.c.at >= since).group_by(when)):
@@ -26,7 +26,7 @@ def over_time(tx: Transaction, since: int, step: int) -> dict[int, Counter[str]]
 
 def by_model(tx: Transaction) -> dict[str, Counter[str]]:
     """How many of each model's alerts are judged "anomalies" and "normal"."""
-    return _judged_by(tx, records.c.model)
+    return _judged_by(tx, records.c.model + "")  # or SQLite reads them all, in that order
 
 
 def first_activity(tx: Transaction) -> float | None:

@@ -119,7 +119,8 @@ def _matching(tx: Transaction, name: str) -> Sequence[Row]:
 def _apply(tx: Transaction, verdict_id: int, anomaly: bool | None, record: int) -> None:
     tx.update(verdicts, verdicts.c.id == verdict_id, record=record)
     later = sa.func.coalesce(records.c.verdict, 0) < verdict_id
-    tx.update(records, records.c.id == record, later, anomaly=anomaly, verdict=verdict_id)
+    state = {"anomaly": anomaly, "verdict": verdict_id, "muted": False}  # never judged and muted
+    tx.update(records, records.c.id == record, later, **state)
 
 
 def _content_key(fields: Mapping[str, Any]) -> str:

@@ -59,7 +59,9 @@ def serve(connect):
 
         def start(**review):
             config = load_config(overrides={"review": {"port": 0} | review})
-            return connect(servers.enter_context(serving(Desk(Pipeline.open(config), config))))
+            pipeline = Pipeline.open(config)
+            servers.callback(pipeline.database.close)
+            return connect(servers.enter_context(serving(Desk(pipeline, config))))
 
         yield start
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from streamad.config import Config
-from streamad.store import alerts
+from streamad.config import load_config
+from streamad.store import alerts, queue
 from streamad.store.pipeline import Pipeline
 from tests.support import judged, parse_lines, payments, stored
 
@@ -52,7 +52,7 @@ def test_the_entity_is_the_configured_field_or_a_likely_one(
     assert listed(serve())[0]["entity"] == entity
 
 
-def test_filters_and_search(score, alerting, serve, model):
+def test_filters_and_search(each_store, score, alerting, serve, model):
     score([*alerting("ann", "bob"), *alerting("cy", shop='50% "Öl"')])
     api = serve()
 
@@ -67,28 +67,31 @@ def test_filters_and_search(score, alerting, serve, model):
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_pages_match_a_plain_reference(configure, serve, monkeypatch, grouped):
-    monkeypatch.setattr(alerts, "STRIDE", 7)
+@pytest.mark.parametrize("few", [10, 1000], ids=["walking", "sorting"])
+def test_pages_match_a_plain_reference(each_store, configure, serve, monkeypatch, grouped, few):
+    monkeypatch.setattr(queue, "STRIDE", 7)
+    monkeypatch.setattr(queue, "FEW", few)
     configure(name="test")
-    rng, config = random.Random(0), Config(name="test")
+    rng, config = random.Random(0), load_config()
     users = rng.choices([None, *"abcdefghijklmnop"], [5, 60, 20, *[1] * 14], k=300)
     rows = [
         {"key": str(n), "record_id": str(n), "score": rng.randint(30, 45) / 10, "model": "m"}
-        | {"at": 0, "position": "", "alert": True, "why": [], "fields": {"user": u} if u else {}}
+        | {"at": n, "position": "", "alert": True, "why": [], "fields": {"user": u} if u else {}}
         for n, u in enumerate(users)
     ]
     with Pipeline.open(config).write() as tx:
         alerts.add(tx, rows, config, 0)
     expected = {}
-    for n in sorted(range(300), key=lambda n: (rows[n]["score"], n), reverse=True):
+    for n in sorted(range(50, 300), key=lambda n: (rows[n]["score"], n), reverse=True):
         expected.setdefault((grouped and users[n]) or n, str(n))
 
-    api, found, after = serve(), [], {}
-    while not found or after["after"]:
-        page = api.get("/api/alerts", params={"grouped": grouped, "size": 13} | after).json()
-        found, after = found + [alert["id"] for alert in page["alerts"]], {"after": page["next"]}
-    assert found == list(expected.values())
-    assert page["count"] == 300
+    api, found, wanted = serve(), [], {"grouped": grouped, "size": 13, "since": 50}
+    while not found or wanted["after"]:
+        page = api.get("/api/alerts", params=wanted).json()
+        found, wanted["after"] = found + page["alerts"], page["next"]
+    assert [alert["id"] for alert in found] == list(expected.values())
+    assert all(a["of_entity"] == users[50:].count(a["entity"]) for a in found if a["entity"])
+    assert page["count"] == 250
 
 
 def test_verdicts_in_bulk_with_a_note_and_their_undo(score, alerting, serve):

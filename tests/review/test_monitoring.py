@@ -89,7 +89,7 @@ def test_lag_is_what_a_topic_still_holds(broker, client, monkeypatch):
         source.close()
 
 
-def test_trends_storms_and_dead_letters(score, serve, model):
+def test_trends_storms_and_dead_letters(each_store, score, serve, model):
     write_lines("in.jsonl", [{"amount": f"<{n}>"} for n in range(60)])
     results = score(
         [*payments(2000), *(r | {"amount": 9000} for r in payments(90, 1, 2000))]

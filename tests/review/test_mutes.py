@@ -11,7 +11,7 @@ def mute(api, field, value, **more):
     return api.post("/api/mutes", json={"field": field, "value": value, "reason": "backup"} | more)
 
 
-def test_a_rule_mutes_old_and_new_alerts_until_it_is_removed(score, alerting, serve):
+def test_a_rule_mutes_old_and_new_alerts_until_it_is_removed(each_store, score, alerting, serve):
     score(alerting("ann", "bob"))
     api = serve()
     rule = mute(api, "USER", "ann").json()

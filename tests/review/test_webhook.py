@@ -93,7 +93,7 @@ def test_a_receiver_that_hangs_does_not_stop_scoring(served, alerting, receiver)
     receiver.over.set()
 
 
-def test_two_workers_send_each_alert_once_under_one_rate_cap(score, alerting, receiver):
+def test_two_workers_send_each_alert_once_under_one_rate_cap(each_store, score, alerting, receiver):
     score([])
     settings = receiver.settings | {"batch_size": 2, "requests_per_minute": 600}
     config = load_config(overrides={"webhook": settings})

@@ -1,6 +1,6 @@
 """Alerts and verdicts."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
@@ -10,17 +10,19 @@ from streamad.review.api.common import Id, Signed, Stored, Text, TheDesk
 from streamad.review.shapes import Alert, alert_facts
 from streamad.store import alerts, verdicts
 from streamad.store.pipeline import Row, Transaction
+from streamad.store.queue import MOST_COUNTED_EACH, Filter, Place, Queue, State, meaning, queue_of
 
 router = APIRouter(tags=["alerts"])
 
 MOST = 500  # alerts in one request, so that the daemon never waits long for the store
+COUNTED = 1_000  # alerts that fit the filters
 RELATED = 8  # alerts of each state
 
 
 class Wanted(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    state: alerts.State = "open"
+    state: State = "open"
     entity: Text | None = None
     search: Text | None = Field(None, description="An entity, an id, or any text in the record.")
     since: float | None = None
@@ -32,18 +34,25 @@ class Wanted(BaseModel):
         None, pattern=r"^-?\d+(\.\d+)?(e[+-]\d+)?,\d{1,18}$", description="A page's `next`."
     )
 
-    def place(self) -> alerts.Place | None:
+    def filter(self, tx: Transaction) -> Filter:
+        given = self.model_dump(exclude={"search", "grouped", "size", "after"})
+        if self.search:
+            field = meaning(tx, self.search)
+            given["text" if given.get(field) else field] = self.search
+        return Filter(**given)
+
+    def place(self) -> Place | None:
         score, _, number = (self.after or "").partition(",")
-        return alerts.Place(float(score), int(number)) if self.after else None
+        return Place(float(score), int(number)) if self.after else None
 
 
 class Listed(Alert):
-    of_entity: int = Field(description="Its entity's alerts that fit the filters, up to 1,000.")
+    of_entity: int = Field(description="Its entity's alerts that fit the filters, up to 500.")
 
 
 class Page(BaseModel):
     alerts: list[Listed]
-    count: int = Field(description="All the alerts that fit the filters, up to 10,000.")
+    count: int = Field(description="All the alerts that fit the filters, up to 1,000.")
     next: str | None
 
 
@@ -57,7 +66,7 @@ class Verdict(Stored):
 class Opened(Alert):
     verdicts: list[Verdict] = Field(description="The latest first.")
     related: list[Alert] = Field(description="Its entity's worst other alerts, of each state.")
-    of_entity: dict[alerts.State, int] = Field(description="Each up to 1,000.")
+    of_entity: dict[State, int] = Field(description="Each up to 500.")
 
 
 class Judgement(Signed):
@@ -69,13 +78,16 @@ class Judgement(Signed):
 @router.get("/alerts")
 def list_alerts(desk: TheDesk, wanted: Annotated[Wanted, Query()]) -> Page:
     """The queue, worst first."""
-    filters = alerts.Filter(**wanted.model_dump(exclude={"grouped", "size", "after"}))
     with desk.pipeline.read() as tx:
-        queue = alerts.Queue(tx, filters)
-        found, count = queue.page(wanted.place(), wanted.size + 1, wanted.grouped), queue.count()
-    rows = found[: wanted.size]
+        queue = queue_of(tx, wanted.filter(tx))
+        found = queue.page(wanted.place(), wanted.size + 1, wanted.grouped)
+        rows, sizes = found[: wanted.size], queue.sizes(found)
+        count = queue.count(COUNTED) if found or wanted.after else 0
+    facts = (
+        alert_facts(row, row.why, desk.config) | {"of_entity": sizes[row.entity]} for row in rows
+    )
     return Page(
-        alerts=[Listed(**alert_facts(row, row.why, desk.config)) for row in rows],
+        alerts=list(map(Listed.model_validate, facts)),
         count=count,
         next=f"{rows[-1].score!r},{rows[-1].id}" if len(found) > len(rows) else None,
     )
@@ -86,13 +98,21 @@ def open_alert(desk: TheDesk, number: Id) -> Opened:
     """One alert. If a storm left it unexplained, it is explained now."""
     with desk.pipeline.read() as tx:
         (row,), history = _known(tx, [number]), alerts.verdicts_on(tx, number)
-        by_state = alerts.of_entity(tx, row.entity, RELATED)
-    related = (other for others in by_state.values() for other in others if other.id != number)
+        states = get_args(State) if row.entity else ()
+        queues = {state: Queue(tx, Filter(state, row.entity)) for state in states}
+        counts = {state: queue.count(MOST_COUNTED_EACH) for state, queue in queues.items()}
+        others = [
+            each for state in states if counts[state] for each in queues[state].page(None, RELATED)
+        ]
     return Opened(
         **alert_facts(row, desk.explainer.why([row])[0], desk.config),
         verdicts=list(map(Verdict.model_validate, history)),
-        related=[Alert(**alert_facts(other, other.why, desk.config)) for other in related],
-        of_entity={state: others[0].of_entity for state, others in by_state.items() if others},
+        related=[
+            Alert(**alert_facts(other, other.why, desk.config))
+            for other in others
+            if other.id != number
+        ],
+        of_entity={state: count for state, count in counts.items() if count},
     )
 
 

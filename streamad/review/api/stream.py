@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from streamad.review.api.common import Id, Stored, TheDesk
 from streamad.store import alerts, journal, models, storms, trends
 from streamad.store.pipeline import Row
+from streamad.store.queue import Filter, Queue
 from streamad.store.tables import dead_letters, decisions
 
 router = APIRouter(tags=["stream"])
@@ -81,7 +82,7 @@ def status(desk: TheDesk) -> Status:
             trouble=vitals.trouble() if vitals else None,
             drifted=list(vitals.drifted) if vitals else [],
             training=training,
-            open_alerts=alerts.Queue(tx, alerts.Filter()).count(),
+            open_alerts=Queue(tx, Filter()).count(),
             last_alert=alerts.last_id(tx),
             storms_held=len(storms.held(tx, now)),
         )

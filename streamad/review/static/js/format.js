@@ -6,7 +6,9 @@ export const number = (value) => value.toLocaleString("en");
 
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 
-/** For the counts that the API stops at a limit. */
+/** Where the API stops counting alerts. */
+export const COUNTED = { open: 10000, page: 1000, entity: 500 };
+
 export const capped = (value, limit) => number(value) + (value >= limit ? "+" : "");
 
 export const plural = (count, noun, shown = number(count)) =>

@@ -6,7 +6,7 @@
 import { get } from "./api.js";
 import { deadLettersView } from "./dead-letters.js";
 import { byId, chip, el, fill } from "./dom.js";
-import { capped } from "./format.js";
+import { COUNTED, capped } from "./format.js";
 import { modelsView } from "./models.js";
 import { mutesView } from "./mutes.js";
 import { overviewView } from "./overview.js";
@@ -50,7 +50,7 @@ async function refresh() {
 }
 
 function showStatus(status) {
-  const open = capped(status.open_alerts, 10000);
+  const open = capped(status.open_alerts, COUNTED.open);
   document.title = status.open_alerts ? `(${open}) streamad` : "streamad";
   fill(byId("open-count"), open).hidden = !status.open_alerts;
   const model = status.scoring_with ?? status.live;

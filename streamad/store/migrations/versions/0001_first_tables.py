@@ -130,6 +130,7 @@ def upgrade() -> None:
     )
     op.create_index("records_by_id", "records", ["pipeline", "record_id"])
     op.create_index("records_by_key", "records", ["pipeline", "key"], unique=True)
+    op.create_index("records_by_model", "records", ["pipeline", "model"])
     op.create_index("records_by_time", "records", ["pipeline", "at"])
     op.create_index("records_by_verdict", "records", ["pipeline", "anomaly", "score"])
     op.create_index("records_in_order", "records", ["pipeline", "id"])

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { button, chip, el, fill } from "../dom.js";
-import { ago, brief, capped, exact, moment, rarity } from "../format.js";
+import { COUNTED, ago, brief, capped, exact, moment, rarity } from "../format.js";
 import { attempt } from "../toast.js";
 import { reasons, scoreBadge, stateChip } from "./parts.js";
 
@@ -51,9 +51,9 @@ export function alertPane(queue, actions) {
 
   function others(alert) {
     const counts = Object.entries(alert.of_entity).map(([state, count]) =>
-      chip(`${capped(count, 1000)} ${state}`, STATE_TONES[state]),
+      chip(`${capped(count, COUNTED.entity)} ${state}`, STATE_TONES[state]),
     );
-    const all = shown.of_entity > 1 && `All ${capped(shown.of_entity, 1000)}`;
+    const all = shown.of_entity > 1 && `All ${capped(shown.of_entity, COUNTED.entity)}`;
     const controls = all && [
       button(`${all} anomalous`, () => actions.judge(true, true), { style: "small", key: "⇧A" }),
       button(`${all} normal`, () => actions.judge(false, true), { style: "small", key: "⇧N" }),

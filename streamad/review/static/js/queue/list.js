@@ -1,7 +1,7 @@
 // The list of alerts, with its count above and its pages below.
 
 import { button, chip, el, empty, fill } from "../dom.js";
-import { ago, capped, exact, plural } from "../format.js";
+import { COUNTED, ago, capped, exact, plural } from "../format.js";
 import { reasons, scoreBadge } from "./parts.js";
 
 const NOTHING = {
@@ -32,7 +32,7 @@ export function listPane(queue, actions) {
 
   function count() {
     const total = queue.page.count;
-    return el("span", `${plural(total, "alert", capped(total, 10000))}, worst first`);
+    return el("span", `${plural(total, "alert", capped(total, COUNTED.page))}, worst first`);
   }
 
   function bulkBar() {
@@ -47,7 +47,7 @@ export function listPane(queue, actions) {
 
   function row(alert) {
     const current = alert.number === queue.current?.number;
-    const more = size(alert) > 1 && chip(`${capped(alert.of_entity, 1000)} alerts`);
+    const more = size(alert) > 1 && chip(`${capped(alert.of_entity, COUNTED.entity)} alerts`);
     return el(
       "li.row",
       { "aria-current": current, onclick: () => actions.open(alert) },

@@ -1,0 +1,172 @@
+"""The queue of alerts, worst first. Only a search for text has to visit them all.
+
+Most queries walk an index down from the worst score. If a filter leaves few records, that walk would
+be a long one, so those few are fetched and sorted instead.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from streamad.store.pipeline import Row, Transaction, unindexed
+from streamad.store.tables import records
+
+MOST_COUNTED = 10_000  # alerts; an exact count would have to visit every one
+MOST_COUNTED_EACH = 500  # the same for one entity
+FEW = 15_000  # records
+STRIDE = 200  # alerts looked at in one step of the walk
+
+State = Literal["open", "anomaly", "normal", "muted"]
+Condition = sa.ColumnElement[bool]
+Query = sa.Select[*tuple[Any, ...]]
+
+_others: Any = records.alias("others")
+
+
+class Place(NamedTuple):
+    """An alert's place in the queue."""
+
+    score: float
+    id: int
+
+
+@dataclass(frozen=True)
+class Filter:
+    state: State = "open"
+    entity: str | None = None
+    record_id: str | None = None
+    text: str | None = None
+    since: float | None = None
+    min_score: float | None = None
+    model: str | None = None
+
+    def ordered(self, table: sa.Table) -> Iterator[Condition]:
+        """The conditions that leave one stretch of the queue's indexes."""
+        yield table.c.alert
+        yield table.c.anomaly == {"anomaly": True, "normal": False}.get(self.state)
+        yield table.c.muted == (self.state == "muted")
+        if self.entity:
+            yield table.c.entity == self.entity
+        if self.min_score is not None:
+            yield table.c.score >= self.min_score
+
+    def narrowing(self, table: sa.Table) -> Iterator[Condition]:
+        """The others, the quickest first. All but the text have an index of their own."""
+        if self.record_id:
+            yield table.c.record_id == self.record_id
+        if self.model:
+            yield table.c.model == self.model
+        if self.since is not None:
+            yield table.c.at >= self.since
+        if self.text:
+            as_stored = msgspec.json.encode(self.text).decode()[1:-1]
+            yield sa.cast(table.c.fields, sa.Text).icontains(as_stored, autoescape=True)
+
+    def walking(self, table: sa.Table) -> Iterator[Condition]:
+        """All the conditions, put so that the database walks the queue's indexes."""
+        yield from self.ordered(table)
+        yield from map(unindexed, self.narrowing(table))
+
+
+def meaning(tx: Transaction, search: str) -> Literal["entity", "record_id", "text"]:
+    """Which of a `Filter`'s fields a search is for."""
+    ids = tx.select(records, records.c.id)
+    if tx.first(ids.where(records.c.entity == search)):
+        return "entity"
+    return "record_id" if tx.first(ids.where(records.c.record_id == search)) else "text"
+
+
+def queue_of(tx: Transaction, wanted: Filter) -> "Queue":
+    for narrow in wanted.narrowing(records):
+        ids = tx.select(records, records.c.id).where(narrow).correlate(None)
+        if not tx.first(ids.offset(FEW)):
+            return _Sorted(tx, wanted, ids)
+    return Queue(tx, wanted)
+
+
+class Queue:
+    def __init__(self, tx: Transaction, wanted: Filter) -> None:
+        self._tx = tx
+        self._wanted = wanted
+
+    def page(self, after: Place | None, size: int, grouped: bool = False) -> list[Row]:
+        """The next alerts, or if `grouped` the worst alert of each of the next entities."""
+        ids = self._ids(after, size, grouped)
+        found = self._tx.rows(_with_ids(ids, records))
+        return sorted(found, key=lambda row: (row.score, row.id), reverse=True)
+
+    def count(self, most: int = MOST_COUNTED) -> int:
+        return int(self._tx.value(_counted(self._fitting(records), most)))
+
+    def sizes(self, alerts: Collection[Row]) -> Mapping[str, int]:
+        """How many fitting alerts the entities of these have."""
+        size = _counted(self._of_same_entity(), MOST_COUNTED_EACH).scalar_subquery()
+        one_each = {alert.entity: alert.id for alert in alerts}.values()
+        query = _with_ids(list(one_each), records.c.entity, size)
+        return {row[0]: row[1] for row in self._tx.rows(query)}
+
+    def _ids(self, after: Place | None, size: int, grouped: bool) -> list[int]:
+        if not grouped:
+            return [row.id for row in self._tx.rows(self._following(after).limit(size))]
+        worse = self._of_same_entity().where(_place(_others) > _place(records)).exists()
+        ids: list[int] = []
+        met: set[str] = set()  # only to hurry past an entity that has a great many alerts
+        while len(ids) < size:
+            query = self._following(after).add_columns(records.c.entity, worse.label("outdone"))
+            rows = self._tx.rows(query.where(records.c.entity.not_in(met)).limit(STRIDE))
+            ids += [row.id for row in rows if not row.outdone]
+            if len(rows) < STRIDE:
+                break
+            met |= {row.entity for row in rows if row.outdone}
+            after = Place(rows[-1].score, rows[-1].id)
+        return ids[:size]
+
+    def _fitting(self, table: sa.Table) -> Query:
+        return self._tx.select(table, table.c.score, table.c.id).where(*self._wanted.walking(table))
+
+    def _following(self, after: Place | None) -> Query:
+        query = self._fitting(records).where(*([_place(records) < tuple(after)] if after else []))
+        # PostgreSQL follows the index only if the order names a column that is tested for null.
+        return query.order_by(*map(sa.desc, records.c["anomaly", "score", "id"]))
+
+    def _of_same_entity(self) -> Query:
+        same = _others.c.entity == records.c.entity, records.c.entity != ""
+        return self._fitting(_others).where(*same).correlate(records)
+
+
+class _Sorted(Queue):
+    def __init__(self, tx: Transaction, wanted: Filter, among: Query) -> None:
+        super().__init__(tx, wanted)
+        query = _with_ids(among, *records.c["score", "id", "entity"])
+        rows = tx.rows(query.where(*wanted.walking(records)))
+        self._alerts = sorted(map(tuple, rows), reverse=True)
+
+    def count(self, most: int = MOST_COUNTED) -> int:
+        return min(len(self._alerts), most)
+
+    def sizes(self, alerts: Collection[Row]) -> Mapping[str, int]:
+        sizes = Counter(entity for _, _, entity in self._alerts if entity)
+        return {alert.entity: min(sizes[alert.entity], MOST_COUNTED_EACH) for alert in alerts}
+
+    def _ids(self, after: Place | None, size: int, grouped: bool) -> list[int]:
+        worst: dict[object, tuple[float, int]] = {}
+        for score, number, entity in self._alerts:
+            worst.setdefault((grouped and entity) or number, (score, number))
+        return [place[1] for place in worst.values() if after is None or place < after][:size]
+
+
+def _with_ids(ids: list[int] | Query, *columns: Any) -> Query:
+    """The ids are the pipeline's own. Naming it again would make SQLite scan a whole index."""
+    return sa.select(*columns).where(records.c.id.in_(ids))
+
+
+def _counted(query: Query, most: int) -> Query:
+    return sa.select(sa.func.count()).select_from(query.limit(most).subquery())
+
+
+def _place(table: sa.Table) -> sa.Tuple:
+    return sa.tuple_(table.c.score, table.c.id)
