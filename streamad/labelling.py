@@ -1,7 +1,7 @@
 """Gives a pipeline verdicts from the command line, and finds their records in an archive."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from streamad.config import Config
 from streamad.errors import StreamadError, some
@@ -11,7 +11,7 @@ from streamad.store.pipeline import Pipeline, Row
 from streamad.store.verdicts import Verdict
 from streamad.stream.offline import read_data
 
-PER_TRANSACTION = 500  # verdicts, so that a running daemon never waits long for the store
+PER_TRANSACTION = 2_000  # verdicts, so that a running daemon never waits long for the store
 
 
 class Labeller:
@@ -37,15 +37,16 @@ class Labeller:
 
     def give(self, found: Sequence[Verdict], archive: str | None) -> Iterator[str]:
         """Store the verdicts, then say what became of them."""
-        matches: list[list[str]] = []
+        doubts: dict[str, list[str]] = {}
         for start in range(0, len(found), PER_TRANSACTION):
             with self._pipeline.write() as tx:
-                part = found[start : start + PER_TRANSACTION]
-                matches += [verdicts.give(tx, verdict, time.time()) for verdict in part]
+                doubts |= verdicts.give(tx, found[start : start + PER_TRANSACTION], time.time())
         if archive:
             self._search(archive)
+            with self._pipeline.read() as tx:
+                doubts = verdicts.doubts(tx, doubts)
         yield f"stored {len(found):,} verdict{'s' * (len(found) != 1)}"
-        yield from self._doubts(found, matches)
+        yield from _told(doubts)
 
     def unmatched(self) -> Sequence[Row]:
         with self._pipeline.read() as tx:
@@ -62,16 +63,13 @@ class Labeller:
         with self._pipeline.write() as tx:
             verdicts.add_records(tx, rows)
 
-    def _doubts(self, found: Sequence[Verdict], matches: Sequence[list[str]]) -> Iterator[str]:
-        doubtful = {
-            v.record_id or "" for v, keys in zip(found, matches, strict=True) if len(keys) != 1
-        }
-        with self._pipeline.read() as tx:
-            keys = {name: verdicts.keys_of(tx, name) for name in sorted(doubtful)}
-        if waiting := [name for name, found in keys.items() if not found]:
-            yield (
-                f"no record is known yet for {some(waiting)}: kept, until it comes through the "
-                "stream or `--records DATA` finds it"
-            )
-        for name in (name for name, found in keys.items() if len(found) > 1):
-            yield f"{name!r} fits several records: kept; name one of {some(keys[name], 20)}"
+
+def _told(doubts: Mapping[str, list[str]]) -> Iterator[str]:
+    if waiting := [name for name, keys in doubts.items() if not keys]:
+        yield (
+            f"no record is known yet for {some(waiting)}: kept, until it comes through the "
+            "stream or `--records DATA` finds it"
+        )
+    for name, keys in doubts.items():
+        if keys:
+            yield f"{name!r} fits several records: kept; name one of {some(keys, 20)}"

@@ -50,10 +50,11 @@ class VerdictFeed:
             intake = Intake.of(tx, self._config)
             found, problems = intake.verdicts(batch, who=batch.origin)
             batch = Privacy(intake.fields).batch(batch.reject(problems))
-            for verdict, key in zip(found, batch.keys.to_pylist(), strict=True):
-                given = replace(verdict, message=f"{batch.origin} {key}")
-                if len(matches := verdicts.give(tx, given, self._clock())) > 1:
-                    log.warning("the verdict on %r fits %d records", given.record_id, len(matches))
+            keyed = zip(found, batch.keys.to_pylist(), strict=True)
+            given = [replace(verdict, message=f"{batch.origin} {key}") for verdict, key in keyed]
+            for name, keys in verdicts.give(tx, given, self._clock()).items():
+                if keys:
+                    log.warning("the verdict on %r fits %d records", name, len(keys))
             for letter in batch.dead_letters:
                 log.warning("bad verdict at %s: %s", letter.position, letter.reason)
             journal.add_dead_letters(tx, batch.dead_letters, self._clock())

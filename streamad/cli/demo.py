@@ -98,10 +98,10 @@ class Day:
         shares = f"{shift.precision:.0%}", f"{shift.caught / max(len(shift.frauds), 1):.0%}"
         row = len(self.done), model, self._judged, len(shift.alerts), *shares
         print(COLUMNS.format(*row), flush=True)
+        given = [*self._review(shift), *self._chargebacks(shift)]
+        self._judged += len(given)
         with self.daemon.pipeline.write() as tx:
-            for verdict in (*self._review(shift), *self._chargebacks(shift)):
-                verdicts.give(tx, verdict, self._clock())
-                self._judged += 1
+            verdicts.give(tx, given, self._clock())
 
     def _review(self, shift: Shift) -> Iterator[Verdict]:
         """The analyst has time for the alerts of every other card."""

@@ -71,9 +71,21 @@ class Transaction:
         new = {row["key"]: row for row in rows}
         for (key,) in self.rows_among(self.select(table, table.c.key), table.c.key, new):
             del new[key]
-        if new:
-            statement = table.insert().values(pipeline=self._pipeline)
-            self._connection.execute(statement, list(new.values()))
+        self.insert_all(table, list(new.values()))
+
+    def insert_all(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self._connection.execute(table.insert().values(pipeline=self._pipeline), rows)
+
+    def update_each(
+        self, table: sa.Table, changes: Sequence[Mapping[str, Any]], *conditions: Any
+    ) -> None:
+        """Each change has the id under `row`, and new values under their columns' names."""
+        if changes:
+            chosen = table.c.id == sa.bindparam("row")
+            self._connection.execute(
+                table.update().where(self._own(table), chosen, *conditions), changes
+            )
 
     def update(self, table: sa.Table, *conditions: Any, **values: Any) -> int:
         statement = table.update().where(self._own(table), *conditions).values(values)

@@ -19,8 +19,12 @@ class Words(sa.TypeDecorator[str]):
     impl = sa.Text
     cache_ok = True
 
+    @classmethod
+    def stored(cls, text: str) -> str:
+        return text.replace("\0", "\\0")
+
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and value.replace("\0", "\\0")
+        return value and self.stored(value)
 
 
 class Name(Words):
@@ -28,10 +32,11 @@ class Name(Words):
 
     cache_ok = True
 
-    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        if value and len(value) > LONGEST_NAME:
-            value = f"{value[:200]}...{hashlib.sha256(value.encode()).hexdigest()}"
-        return super().process_bind_param(value, dialect)
+    @classmethod
+    def stored(cls, text: str) -> str:
+        if len(text := super().stored(text)) <= LONGEST_NAME:
+            return text
+        return f"{text[:200]}...{hashlib.sha256(text.encode()).hexdigest()}"
 
 
 def _column(name: str, kind: Any, *args: Any) -> sa.Column[Any]:

@@ -1,7 +1,8 @@
 """Analysts' verdicts. None is ever dropped, whether or not its record is known."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 import sqlalchemy as sa
 
 from streamad.store.pipeline import Row, Transaction
-from streamad.store.tables import records, verdicts
+from streamad.store.tables import Name, records, verdicts
 
 JUDGED = records.c.anomaly.in_((True, False))  # unlike IS NOT NULL, this always uses the index
 _WAITING = verdicts.c.record.is_(None) & (verdicts.c.matches == 0)
@@ -28,31 +29,28 @@ class Verdict:
     message: str | None = None
 
 
-def give(tx: Transaction, verdict: Verdict, at: float) -> list[str]:
-    """Store a verdict. Gives the keys of the records that it fits; it applies if there is one."""
-    if verdict.message and tx.first(
-        tx.select(verdicts).where(verdicts.c.message == verdict.message)
-    ):
-        return []
-    record_id = verdict.record_id or _content_key(verdict.fields or {})
-    matches = _matching(tx, record_id)
-    if verdict.fields and len(matches) != 1:
-        given = given_record(record_id, verdict.fields, at)
-        add_records(tx, [given])
-        matches = _matching(tx, given["key"])
-    verdict_id = tx.insert(
+def give(tx: Transaction, given: Sequence[Verdict], at: float) -> dict[str, list[str]]:
+    """Store verdicts, and apply each that fits exactly one record.
+
+    Gives the ids that do not, each with the keys of the records that it fits.
+    """
+    messages = {verdict.message for verdict in given if verdict.message}
+    replayed = {
+        row.message for row in tx.rows_among(tx.select(verdicts), verdicts.c.message, messages)
+    }
+    given = [verdict for verdict in given if verdict.message not in replayed]
+    names = _names(tx, given, at)
+    kept = ("anomaly", "who", "note", "message")
+    tx.insert_all(
         verdicts,
-        record_id=record_id,
-        matches=len(matches),
-        anomaly=verdict.anomaly,
-        who=verdict.who,
-        note=verdict.note,
-        at=at,
-        message=verdict.message,
+        [
+            {"record_id": name, "matches": 0, "at": at}
+            | {key: getattr(verdict, key) for key in kept}
+            for name, verdict in zip(names, given, strict=True)
+        ],
     )
-    if len(matches) == 1:
-        _apply(tx, verdict_id, verdict.anomaly, matches[0].id)
-    return [row.key for row in matches]
+    _apply_waiting(tx, names)
+    return doubts(tx, names)
 
 
 def given_record(record_id: str, fields: Mapping[str, Any], at: float) -> dict[str, Any]:
@@ -69,17 +67,13 @@ def given_record(record_id: str, fields: Mapping[str, Any], at: float) -> dict[s
 def add_records(tx: Transaction, rows: Sequence[Mapping[str, Any]]) -> None:
     """Store records, each once, and apply the verdicts that were waiting for them."""
     tx.insert_new(records, rows)
-    names = {row[name] for row in rows for name in ("record_id", "key")}
-    waiting = tx.rows_among(tx.select(verdicts).where(_WAITING), verdicts.c.record_id, names)
-    for verdict in list(waiting):
-        matches = _matching(tx, verdict.record_id)
-        tx.update(verdicts, verdicts.c.id == verdict.id, matches=len(matches))
-        if len(matches) == 1:
-            _apply(tx, verdict.id, verdict.anomaly, matches[0].id)
+    _apply_waiting(tx, {row[name] for row in rows for name in ("record_id", "key")})
 
 
-def keys_of(tx: Transaction, record_id: str) -> list[str]:
-    return [row.key for row in _matching(tx, record_id)]
+def doubts(tx: Transaction, names: Collection[str]) -> dict[str, list[str]]:
+    """The ids that fit no record or several, each with the keys of those that it fits."""
+    matches = _matching(tx, names).items()
+    return {name: [row.key for row in rows] for name, rows in matches if len(rows) != 1}
 
 
 def awaited_ids(tx: Transaction) -> set[str]:
@@ -109,18 +103,46 @@ def applied(tx: Transaction) -> int:
     return int(tx.value(query))
 
 
-def _matching(tx: Transaction, name: str) -> Sequence[Row]:
-    query = tx.select(records, records.c.id, records.c.key)
-    return tx.rows(query.where(records.c.key == name)) or tx.rows(
-        query.where(records.c.record_id == name)
-    )
+def _names(tx: Transaction, given: Sequence[Verdict], at: float) -> list[str]:
+    """What each verdict goes by. The record that one brings is stored, unless its id finds it."""
+    unsure = doubts(tx, [each.record_id for each in given if each.fields and each.record_id])
+    names, carried = [], []
+    for verdict in given:
+        name = verdict.record_id or ""
+        if verdict.fields and (not name or name in unsure):
+            carried.append(given_record(name or _content_key(verdict.fields), verdict.fields, at))
+            name = carried[-1]["key"]
+        names.append(name)
+    add_records(tx, carried)
+    return names
 
 
-def _apply(tx: Transaction, verdict_id: int, anomaly: bool | None, record: int) -> None:
-    tx.update(verdicts, verdicts.c.id == verdict_id, record=record)
-    later = sa.func.coalesce(records.c.verdict, 0) < verdict_id
-    state = {"anomaly": anomaly, "verdict": verdict_id, "muted": False}  # never judged and muted
-    tx.update(records, records.c.id == record, later, **state)
+def _matching(tx: Transaction, names: Collection[str]) -> dict[str, list[Row]]:
+    """For each name, the record with that key, or else those with that id."""
+    query = tx.select(records, records.c.id, records.c.key, records.c.record_id)
+    found: dict[str, list[Row]] = defaultdict(list)
+    for row in tx.rows_among(query, records.c.record_id, set(names)):
+        found[row.record_id].append(row)
+    found |= {row.key: [row] for row in tx.rows_among(query, records.c.key, set(names))}
+    return {name: found[Name.stored(name)] for name in names}
+
+
+def _apply_waiting(tx: Transaction, names: Collection[str]) -> None:
+    """A few statements however many verdicts there are, since other writers wait meanwhile."""
+    query = tx.select(verdicts).where(_WAITING)
+    waiting = list(tx.rows_among(query, verdicts.c.record_id, set(names)))
+    matches = _matching(tx, [verdict.record_id for verdict in waiting])
+    met, judgements = [], []
+    for verdict in waiting:
+        if fits := matches[verdict.record_id]:
+            record = fits[0].id if len(fits) == 1 else None
+            met.append({"row": verdict.id, "matches": len(fits), "record": record})
+            if record:
+                new = {"anomaly": verdict.anomaly, "verdict": verdict.id, "muted": False}
+                judgements.append({"row": record, "later": verdict.id} | new)
+    tx.update_each(verdicts, met)
+    earlier = sa.func.coalesce(records.c.verdict, 0) < sa.bindparam("later")
+    tx.update_each(records, judgements, earlier)
 
 
 def _content_key(fields: Mapping[str, Any]) -> str:

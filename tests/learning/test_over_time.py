@@ -27,7 +27,7 @@ def replay(configure):
             with daemon.pipeline.write() as tx:
                 for result in scored.alert_results[:10]:
                     if (anomaly := analyst(int(result.id))) is not None:
-                        verdicts.give(tx, Verdict(result.id, anomaly, "simulated"), seen[0])
+                        verdicts.give(tx, [Verdict(result.id, anomaly, "simulated")], seen[0])
             seen[0] += len(scored.batch)
 
         daemon = Daemon(load_config(), clock=lambda: seen[0], observers=[review], tick_records=1000)

@@ -122,7 +122,7 @@ class Site:
             "amount": round(draw.lognormvariate(6.5 if fraud else 3.5, 0.6), 2),
             "distance": round(draw.gauss(45 if fraud else 20, 5), 3),
             "country": draw.choices(("DE", "FR", "NL", "US"), (8, 4, 2, 1))[0],
-            "customer": f"c{number // 50 + draw.randrange(2_000)}",  # ever-new values
+            "customer": f"c{draw.randrange(2_000) if number % 20 else number}",  # some are ever new
         }
         return msgspec.json.encode(record)
 

@@ -67,12 +67,13 @@ class Analyst:
         self._queue += zip(
             rows.tolist(), (result.id for result in scored.alert_results), strict=True
         )
-        with pipeline.write() as tx:
-            while self._queue and self._queue[0][0] + self._delay < self.seen:
-                row, record_id = self._queue.popleft()
-                verdicts.give(
-                    tx, Verdict(record_id, bool(self._answers[row]), "simulated"), self.seen
-                )
+        due = []
+        while self._queue and self._queue[0][0] + self._delay < self.seen:
+            row, record_id = self._queue.popleft()
+            due.append(Verdict(record_id, bool(self._answers[row]), "simulated"))
+        if due:
+            with pipeline.write() as tx:
+                verdicts.give(tx, due, self.seen)
 
 
 @dataclass(frozen=True)

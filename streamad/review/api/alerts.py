@@ -120,9 +120,9 @@ def open_alert(desk: TheDesk, number: Id) -> Opened:
 def give_verdicts(desk: TheDesk, judgement: Judgement) -> None:
     """Judge all of these alerts, or none if one is unknown."""
     with desk.pipeline.write() as tx:
-        for row in _known(tx, judgement.alerts):
-            verdict = verdicts.Verdict(row.key, judgement.anomaly, judgement.who, judgement.note)
-            verdicts.give(tx, verdict, desk.clock())
+        said = judgement.anomaly, judgement.who, judgement.note
+        given = [verdicts.Verdict(row.key, *said) for row in _known(tx, judgement.alerts)]
+        verdicts.give(tx, given, desk.clock())
 
 
 @router.get("/verdicts")
