@@ -1,40 +1,114 @@
-"""The default detector: bagged randomised trees, or an isolation forest without labels."""
+"""The default detector: randomised trees in stages, plus a distance from ordinary traffic.
+
+docs/auto.md explains the method.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamad import Detector, Matrix, Scores, State, TrainingData
-from streamad_detectors.forest import Forest, Tree
-from streamad_detectors.iforest import IsolationForest, IsolationForestOptions
+from streamad_detectors.axes import Axes
+from streamad_detectors.forest import Forest
+from streamad_detectors.growing import Grower, Isolating, Separating
+from streamad_detectors.small_trees import MOST_LEAVES, Floats
 
-TREES = 100
+
+class Plan(NamedTuple):
+    trees: int
+    leaves: int | None
+    uses_axes: bool
+    """Whether half of the trees may split on the principal axes too."""
+    passes_on: float
+    """The share of all traffic that goes on to the next stage."""
+
+    def widths(self, fields: int, with_axes: int) -> list[int]:
+        half = self.trees // 2
+        return [fields] * half + [with_axes if self.uses_axes else fields] * half
+
+
+PLANS = (
+    Plan(trees=48, leaves=MOST_LEAVES, uses_axes=False, passes_on=0.3),
+    Plan(trees=192, leaves=MOST_LEAVES, uses_axes=True, passes_on=0.04),
+    Plan(trees=128, leaves=None, uses_axes=True, passes_on=0),
+)
+MOST_ROWS = 4000  # of each kind
+
+# What one standard deviation of the distance is worth:
+DISTANCE_WITH_LABELS = 0.01  # as a share of anomalies
+DISTANCE_WITHOUT = 0.4  # in standard deviations of the trees' score
+
+
+class Stage(NamedTuple):
+    forest: Forest
+    cut: np.float32
+    """A row with a lower score after this stage keeps it. Others go on."""
 
 
 class Auto(Detector):
+    """Uses whatever labels there are, and still sees anomalies that are unlike all of them."""
+
     def fit(self, data: TrainingData) -> None:
-        if len(data.anomalies):
-            rng = np.random.default_rng(self.seed)
-            self.forest = Forest.from_trees(_grow(data, rng) for _ in range(TREES))
-        else:
-            unsupervised = IsolationForest(IsolationForestOptions(), seed=self.seed)
-            unsupervised.fit(data)
-            state = unsupervised.state()
-            self.restore(state | {"value": -state["value"]})
+        rng = np.random.default_rng(self.seed)
+        parts = [_sample(rows, rng) for rows in (data.traffic, data.anomalies, data.false_alarms)]
+        self.axes = Axes.fit(parts[0])
+        extended, distances = zip(*map(self.axes.project, parts), strict=True)
+        grower = (Separating if len(data.anomalies) else Isolating)(TrainingData(*extended), rng)
+        self._grow_stages(grower, extended[0], distances[0])
+
+    def _grow_stages(self, grower: Grower, traffic: Matrix, distances: Floats) -> None:
+        self.stages: list[Stage] = []
+        totals, trees = np.zeros(len(traffic), np.float32), 0
+        for plan in PLANS:
+            forest = grower.forest(
+                plan.widths(len(self.axes.centre), traffic.shape[1]), plan.leaves
+            )
+            totals, trees = totals + forest.score(traffic), trees + plan.trees
+            if not self.stages:
+                self.distance_weight = _distance_weight(grower, totals / trees, distances)
+            scores = totals / trees + self.distance_weight * distances
+            self.stages.append(Stage(forest, _cut(scores, plan.passes_on)))
+            grower.focus(scores)
 
     def score(self, rows: Matrix) -> Scores:
-        return self.forest.score(rows)
+        rows, distances = self.axes.project(rows)
+        novelty, totals, trees = self.distance_weight * distances, np.zeros_like(distances), 0
+        scores, places = np.empty_like(distances), np.arange(len(rows))
+        for forest, cut in self.stages:
+            totals, trees = totals + forest.score(rows), trees + len(forest.roots)
+            scores[places] = latest = totals / trees + novelty
+            (going,) = (latest >= cut).nonzero()
+            if not len(going):
+                break
+            rows, places = rows.take(going, axis=0), places[going]
+            totals, novelty = totals[going], novelty[going]
+        return scores
 
     def state(self) -> State:
-        return self.forest.state()
+        state = self.axes._asdict()
+        state["cuts"] = np.array([stage.cut for stage in self.stages])
+        state["distance_weight"] = np.array([self.distance_weight])
+        for index, stage in enumerate(self.stages):
+            state |= stage.forest.state(f"stage{index}_")
+        return state
 
     def restore(self, state: State) -> None:
-        self.forest = Forest.from_state(state)
+        self.axes = Axes(*(state[name] for name in Axes._fields))
+        (self.distance_weight,) = state["distance_weight"]
+        cuts = state["cuts"].reshape(len(PLANS))
+        self.stages = [Stage(Forest.from_state(state, f"stage{i}_"), c) for i, c in enumerate(cuts)]
 
 
-def _grow(data: TrainingData, rng: np.random.Generator) -> Tree:
-    from sklearn.tree import ExtraTreeClassifier  # slow to import, and not needed for scoring
+def _sample(rows: Matrix, rng: np.random.Generator) -> Matrix:
+    return rows if len(rows) <= MOST_ROWS else rng.choice(rows, MOST_ROWS, replace=False)
 
-    drawn = rng.integers(len(data.traffic), size=max(256, 8 * len(data.anomalies)))
-    rows = np.concatenate([data.anomalies, data.traffic[drawn], data.false_alarms])
-    labels = np.arange(len(rows)) < len(data.anomalies)
-    tree = ExtraTreeClassifier(random_state=rng.integers(2**31)).fit(rows, labels).tree_
-    return Tree.from_sklearn(tree, tree.value[:, 0, 1] / TREES)
+
+def _distance_weight(grower: Grower, scores: Scores, distances: Floats) -> np.float32:
+    # Identical rows have no spread in either, and then the distance is all there is to go by.
+    worth = DISTANCE_WITH_LABELS if len(grower.anomalies) else DISTANCE_WITHOUT * scores.std()
+    return np.float32(max(worth, DISTANCE_WITH_LABELS) / max(distances.std(), 0.1))
+
+
+def _cut(scores: Scores, share: float) -> np.float32:
+    """Just above the quantile, so that a large block of tied rows does not all go on."""
+    return np.float32(np.nextafter(np.quantile(scores, 1 - share), np.float32(np.inf)))

@@ -1,19 +1,19 @@
-"""Any sum of decision trees, as flat arrays that one compiled loop scores."""
+"""Any sum of decision trees, as flat arrays that compiled loops score."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from streamad import Matrix, State, StreamadError
+from streamad_detectors.small_trees import Floats, Indices, SmallTrees
 
-Indices: TypeAlias = NDArray[np.uint32]
-Floats: TypeAlias = NDArray[np.float32]
-
+_FEW_ROWS = 16
+"""Fewer than this are faster to walk down even a small tree. The sums are exactly the same."""
 _BLOCK = 64
 """Rows that descend a tree together. Their steps are independent, so the CPU overlaps them."""
 
@@ -50,7 +50,7 @@ class Forest:
     value: Floats
 
     def __post_init__(self) -> None:
-        # The compiled loop checks no bounds, and these arrays may come from a file.
+        # The compiled loops check no bounds, and these arrays may come from a file.
         if not (self._is_well_typed() and self._leads_to_leaves()):
             raise StreamadError("The model is damaged: its trees are not valid")
 
@@ -77,8 +77,17 @@ class Forest:
         if rows.shape[1] < self._width:
             raise StreamadError("The model is damaged: its trees use columns that it lacks")
         rows = np.ascontiguousarray(rows, dtype=np.float32)
-        nodes = self.child, self.feature, self.threshold, self.value
-        return _descend(rows, self.roots, self._depths, *nodes)
+        if self._small and len(rows) >= _FEW_ROWS:
+            return self._small.score(rows, self._width)
+        return _descend(rows, self.roots, self._depths, *self._nodes)
+
+    @property
+    def _nodes(self) -> tuple[Indices, Indices, Floats, Floats]:
+        return self.child, self.feature, self.threshold, self.value
+
+    @cached_property
+    def _small(self) -> SmallTrees | None:
+        return SmallTrees.of(self.roots, *self._nodes)
 
     @cached_property
     def _width(self) -> int:

@@ -27,9 +27,9 @@ class IsolationForest(Detector[IsolationForestOptions]):
         trees, rows = self.options.trees, min(self.options.rows_per_tree, len(data.traffic))
         fitted = ensemble.IsolationForest(n_estimators=trees, max_samples=rows)
         fitted.set_params(random_state=self.seed).fit(data.traffic)
-        scale = trees * max(1.0, float(expected_depth(np.array(rows))))
+        scale = trees * max(1.0, float(_expected_depth(np.array(rows))))
         self.forest = Forest.from_trees(
-            Tree.from_sklearn(each.tree_, _path_lengths(each.tree_) / scale) for each in fitted
+            Tree.from_sklearn(each.tree_, path_lengths(each.tree_) / scale) for each in fitted
         )
 
     def score(self, rows: Matrix) -> Scores:
@@ -42,13 +42,15 @@ class IsolationForest(Detector[IsolationForestOptions]):
         self.forest = Forest.from_state(state)
 
 
-def expected_depth(rows: NDArray[Any]) -> NDArray[np.float64]:
+def _expected_depth(rows: NDArray[Any]) -> NDArray[np.float64]:
     """The mean number of random splits that isolate one of so many rows: the paper's c(n)."""
     others = np.maximum(rows - 1, 1)
     estimate = 2 * (np.log(others) + np.euler_gamma) - 2 * others / (others + 1)
-    return np.where(rows > 2, estimate, rows - 1)
+    return np.where(rows > 2, estimate, rows - 1).astype(np.float64)
 
 
-def _path_lengths(tree: Any) -> NDArray[np.float64]:
-    depths: NDArray[np.float64] = tree.compute_node_depths() - 1.0
-    return depths + expected_depth(tree.n_node_samples)
+def path_lengths(tree: Any) -> NDArray[np.float64]:
+    """For each node of a scikit-learn tree, the splits above it and those its rows still need."""
+    lengths: NDArray[np.float64] = tree.compute_node_depths() - 1.0
+    lengths += _expected_depth(tree.n_node_samples)
+    return lengths
