@@ -19,6 +19,7 @@ METRIC_NAMES = {
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
+    "false_alerts": "False alerts / alert_rate",
     "cpu_seconds": "CPU seconds",
 }
 

@@ -1,0 +1,64 @@
+"""Protocols on raw records, with 30 labels and the default settings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamad import Model
+from streamad.records.batch import Indices
+from streamad_bench.conversions import NSLKDD_NOT_FEATURES
+from streamad_bench.experiments import contamination, ranking, stratified_split, train
+from streamad_bench.trials import Metrics, Trial
+
+LABELS = 30
+
+
+@dataclass(frozen=True)
+class UnseenAttacks:
+    """NSL-KDD with labels for one type of attack, tested on the test part's other types."""
+
+    labelled: str
+
+    def measure(self, trial: Trial) -> Metrics:
+        table = pq.read_table(trial.dataset.path)
+        is_attack, is_test = table["label"].to_numpy() == 1, table["part"].to_numpy() == "test"
+        is_seen = table["attack"].to_numpy() == self.labelled
+        records = table.drop_columns(NSLKDD_NOT_FEATURES)
+        parts = (np.flatnonzero(rows & ~is_test) for rows in (~is_attack, is_attack, is_seen))
+        model = _train_with_few_labels(trial, records, *parts)
+        test = is_test & ~is_seen
+        return ranking(is_attack[test], model.score(records.filter(test)))
+
+
+@dataclass(frozen=True)
+class AtThreshold:
+    """What alerts in a random fifth of the records, at the default `alert_rate`."""
+
+    label: str
+    not_features: tuple[str, ...]
+
+    def measure(self, trial: Trial) -> Metrics:
+        table = pq.read_table(trial.dataset.path)
+        is_anomaly = table[self.label].to_numpy() == 1
+        records = table.drop_columns(self.not_features)
+        training, test = stratified_split(is_anomaly, trial.seed)
+        ordinary, anomalies = training[~is_anomaly[training]], training[is_anomaly[training]]
+        model = _train_with_few_labels(trial, records, ordinary, anomalies, anomalies)
+        alerts = model.score(records.take(test)) >= model.threshold
+        return {
+            "recall": float(alerts[is_anomaly[test]].mean()),
+            "false_alerts": float(alerts[~is_anomaly[test]].mean() / model.card.alert_rate),
+        }
+
+
+def _train_with_few_labels(
+    trial: Trial, records: pa.Table, ordinary: Indices, anomalies: Indices, may_be_known: Indices
+) -> Model:
+    """The other anomalies hide in the traffic, up to 2% of it."""
+    rng = np.random.default_rng(trial.seed)
+    known = rng.permutation(may_be_known)[:LABELS]
+    hidden = rng.permutation(np.setdiff1d(anomalies, known))[: contamination(len(ordinary))]
+    rows = np.sort(np.concatenate([known, hidden, ordinary]))
+    return train(trial, records.take(rows), label=np.isin(rows, known))

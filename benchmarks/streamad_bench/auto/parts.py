@@ -1,0 +1,88 @@
+"""Each part measures one thing, and returns a table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from threadpoolctl import threadpool_limits
+
+import streamad
+from streamad_bench import tables
+from streamad_bench.auto.experiments import LABELS, AtThreshold, UnseenAttacks
+from streamad_bench.conversions import NSLKDD_NOT_FEATURES
+from streamad_bench.datasets import Dataset, collection, locate
+from streamad_bench.experiments import FewLabels
+from streamad_bench.results import Cell, Results
+from streamad_bench.trials import Experiment, Runner, Trial
+
+BOTH = ("auto", "iforest")
+TIMED_ROWS = 100_000
+
+Case = tuple[str, Experiment, Dataset]
+
+
+@dataclass(frozen=True)
+class Parts:
+    runner: Runner
+    seeds: int
+    data_dir: Path | None
+
+    def unseen(self) -> str:
+        data = self._stream("nslkdd_raw")
+        cases = [(f"labels of {name}", UnseenAttacks(name), data) for name in ("neptune", "satan")]
+        return tables.by_dataset(self._measure(cases, BOTH), "auc_roc")
+
+    def alerts(self) -> str:
+        cases = [
+            ("creditcard", AtThreshold("Class", ("Class",)), self._stream("creditcard")),
+            ("nslkdd", AtThreshold("label", (*NSLKDD_NOT_FEATURES,)), self._stream("nslkdd_raw")),
+        ]
+        results = self._measure(cases, ["auto"])
+        return "\n\n".join(tables.by_dataset(results, m) for m in ("recall", "false_alerts"))
+
+    def unlabelled(self) -> str:
+        means = []
+        for folder in ("paper", "adbench"):
+            cases = [(d.name, FewLabels(0), d) for d in collection(folder, None, self.data_dir)]
+            table = tables.means(self._measure(cases, BOTH), ["auc_roc", "auc_pr"])
+            means.append(f"{folder}, with no labels\n\n{table}")
+        return "\n\n".join(means)
+
+    def speed(self) -> str:
+        """On card payments, from a table to rarities. PyOD is handed a ready matrix."""
+        from pyod.models.iforest import IForest
+
+        from streamad_bench.speed.api import cpu_seconds
+
+        table = pq.read_table(self._stream("creditcard").path)[:TIMED_ROWS]
+        records, frauds = table.drop_columns("Class"), np.flatnonzero(table["Class"].to_numpy())
+        matrix = np.column_stack(records.columns).astype(np.float32)
+
+        def row(labels: int) -> list[str]:
+            label = np.isin(np.arange(TIMED_ROWS), frauds[:labels]) if labels else None
+            model = streamad.train(records, label=label)  # which also loads the compiled code
+            fit = cpu_seconds(lambda: streamad.train(records, label=label))
+            ours = cpu_seconds(lambda: model.score(records))
+            theirs = cpu_seconds(lambda: peer.decision_function(matrix))
+            rates = (f"{TIMED_ROWS / seconds:,.0f}" for seconds in (ours, theirs))
+            return [str(labels), f"{fit:.2f}", *rates, f"{theirs / ours:.1f}"]
+
+        with threadpool_limits(1):
+            peer = IForest(random_state=0).fit(matrix)
+            rows = [row(labels) for labels in (0, LABELS, len(frauds))]
+        header = ["labels", "CPU seconds to fit", "rows a CPU-second", "PyOD's IForest", "ratio"]
+        return tables.markdown(header, rows)
+
+    def _stream(self, name: str) -> Dataset:
+        return Dataset.at(locate(f"streams/{name}.parquet", self.data_dir))
+
+    def _measure(self, cases: Iterable[Case], detectors: Sequence[str]) -> Results:
+        plan = (
+            (Cell(detector, name), Trial(experiment, dataset, detector, seed))
+            for name, experiment, dataset in cases
+            for detector in detectors
+            for seed in range(self.seeds)
+        )
+        return Results.measure(self.runner, plan)
