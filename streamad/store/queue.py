@@ -1,7 +1,7 @@
 """The queue of alerts, worst first. Only a search for text has to visit them all.
 
-Most queries walk an index down from the worst score. If a filter leaves few records, that walk would
-be a long one, so those few are fetched and sorted instead.
+Most queries walk an index down from the worst score. If a filter leaves few records, that walk
+would be a long one, so those few are fetched and sorted instead.
 """
 
 from collections import Counter

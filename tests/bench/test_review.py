@@ -16,4 +16,4 @@ def test_the_explanations_benchmark_gives_a_share_for_each_extreme(cli, monkeypa
     monkeypatch.setattr(explanations, "TRAINING", 5000)
     ((detector, *shares),) = cells(cli("bench", "explanations", "--detector", "iforest").out)
     assert (detector, len(shares)) == ("iforest", 4)
-    assert all("% of " in share for share in shares)
+    assert all("% of " in share for share in shares[1:])

@@ -1,7 +1,7 @@
 """Makes one field of ordinary records extreme, and asks which field their alerts name first."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,8 @@ def measure(detectors: Sequence[str]) -> str:
     rows = []
     for detector in streamad.track(detectors, "detectors"):
         model = streamad.train(list(training), label=known, ignore=["card"], detector=detector)
-        figures = [_named_first(model, ordinary, changes) for changes in _extremes(training)]
+        quiet = list(compress(ordinary, model.score(ordinary) < model.threshold))
+        figures = [_named_first(model, quiet, changes) for changes in _extremes(training)]
         rows.append([detector, *figures])
     return markdown(
         ["Named first", *(f"{size} x the largest" for size in SIZES), "A new value"], rows
