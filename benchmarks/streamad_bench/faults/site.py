@@ -16,13 +16,14 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
-from streamad import StreamadError, UnavailableError
+from streamad import SinkSettings, StreamadError, UnavailableError
 from streamad.background import repeating
 from streamad.store import tables
 from streamad.store.database import Database
 from streamad.store.pipeline import Pipeline
+from streamad.stream.endpoints import make_sink
 from streamad_bench.topics import PARTITIONS, client_settings, new_topic
 
 FRAUD_EVERY = 1_500  # records
@@ -36,7 +37,7 @@ class _Result(msgspec.Struct):
 
 class Site:
     def __init__(
-        self, folder: Path, broker: str, topics: list[str], settings: dict[str, Any], seed: int
+        self, folder: Path, broker: str, results: str, settings: dict[str, Any], seed: int
     ) -> None:
         self.rate = 0
         self.sent = 0
@@ -46,14 +47,19 @@ class Site:
         self.workers: list[subprocess.Popen[bytes]] = []
         self.folder = folder
         self.pipeline = Pipeline(Database(settings["store"]), settings["name"])
-        self._source, self._sink, self._feedback = topics
         self.settings = settings
         self._random = random.Random(seed)
         self._due = time.monotonic()
-        client = client_settings(broker)
-        self._producer = Producer(client | {"enable.idempotence": True, "message.timeout.ms": 0})
-        self._reader = Consumer(client | {"group.id": settings["name"] + "-reader"})
-        self._reader.assign([TopicPartition(self._sink, each, 0) for each in range(PARTITIONS)])
+        self._unacknowledged: set[str] = set()
+        self._traffic, self._feedback = (
+            make_sink(SinkSettings(url=settings[role]["url"], options={"client": "confluent"}))
+            for role in ("source", "verdicts")
+        )
+        for sink in (self._traffic, self._feedback):
+            sink.open(None, restart=False)
+        patient = {"group.id": f"{results}-reader", "topic.metadata.refresh.interval.ms": 5_000}
+        self._reader = Consumer(client_settings(broker) | patient)
+        self._reader.assign([TopicPartition(results, each, 0) for each in range(PARTITIONS)])
 
     def command(
         self, name: str, stdout: int = subprocess.DEVNULL, **changes: Any
@@ -76,15 +82,16 @@ class Site:
         """Send the records that are due, read the results, and judge the alerts."""
         count = int((time.monotonic() - self._due) * self.rate)
         self._due = self._due + count / self.rate if self.rate else time.monotonic()
-        for number in range(self.sent, self.sent + count):
-            self._producer.produce(
-                self._source, self._record(number), partition=number % PARTITIONS
-            )
+        self._traffic.write(list(map(self._record, range(self.sent, self.sent + count))))
         self.sent += count
-        self._producer.poll(0)
         for message in self._reader.consume(100_000, 0):
             if not message.error():
                 self._review(msgspec.json.decode(message.value() or b"", type=_Result))
+        with suppress(UnavailableError):
+            self._traffic.flush()
+            self._feedback.flush()
+            self.verdicts |= self._unacknowledged
+            self._unacknowledged = set()
 
     def wait_until(self, condition: Callable[[], object], what: str, seconds: float = 240) -> None:
         deadline = time.monotonic() + seconds
@@ -112,8 +119,8 @@ class Site:
         for worker in self.workers:
             worker.kill()
             worker.wait()
-        self._producer.purge()
-        self._reader.close()
+        for client in (self._traffic, self._feedback, self._reader):
+            client.close()
 
     def _record(self, number: int) -> bytes:
         draw, fraud = self._random, number % FRAUD_EVERY == 0
@@ -130,12 +137,8 @@ class Site:
         self.results[result.id] += 1
         if result.alert and self.results[result.id] == 1:
             verdict = {"id": result.id, "label": int(result.id) % FRAUD_EVERY == 0}
-
-            def acknowledged(error: object, _: object) -> None:
-                if not error:
-                    self.verdicts.add(result.id)
-
-            self._producer.produce(self._feedback, json.dumps(verdict), on_delivery=acknowledged)
+            self._feedback.write([msgspec.json.encode(verdict)])
+            self._unacknowledged.add(result.id)
 
 
 @contextmanager
@@ -154,7 +157,7 @@ def site(broker: str, store: str | None, client: str, seed: int, **changes: Any)
             "fields": {"id": "txn"},
             "retrain": {"every": "2m", "min_gap": "2m"},
         }
-        running = Site(folder, broker, topics, settings | changes, seed)
+        running = Site(folder, broker, topics[1], settings | changes, seed)
         stack.callback(running.close)
         stack.enter_context(repeating("traffic", running.step, STEP))
         yield running

@@ -24,7 +24,14 @@ log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.002  # how long the first message of a batch waits for company
 
-CONSUMER = {
+SHARED = {
+    # A broker that is starting may deny a topic, which then counts as gone until the next refresh.
+    "topic.metadata.refresh.interval.ms": 5_000,
+    "reconnect.backoff.max.ms": 2_000,
+    "socket.nagle.disable": True,
+    "log_level": 2,
+}
+CONSUMER = SHARED | {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "enable.partition.eof": True,
@@ -33,14 +40,12 @@ CONSUMER = {
     "session.timeout.ms": SESSION_MS,
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,  # the default second starves a consumer that has a backlog
-    "socket.nagle.disable": True,
 }
-PRODUCER = {
+PRODUCER = SHARED | {
     "delivery.report.only.error": True,
     "message.timeout.ms": 0,
     "queue.buffering.max.messages": 0,  # no limit here: the loop pauses its source instead
     "linger.ms": 2,
-    "socket.nagle.disable": True,
 }
 HOPELESS = {
     KafkaError.MSG_SIZE_TOO_LARGE,
@@ -59,8 +64,9 @@ class _Client:
     def __init__(self, kind: Any, topic: Topic, defaults: dict[str, Any]) -> None:
         self._topic = topic
         self._errors: list[KafkaError] = []
+        self._quiet_until: dict[int, float] = {}
         self._connected = False
-        wiring = {"bootstrap.servers": topic.servers, "error_cb": self._on_error, "log_level": 2}
+        wiring = {"bootstrap.servers": topic.servers, "error_cb": self._on_error}
         try:
             self._client = kind(defaults | wiring | topic.options)
         except KafkaException as error:
@@ -99,9 +105,11 @@ class _Client:
     def _on_error(self, error: KafkaError) -> None:
         if error.fatal() or error.code() in HOPELESS:
             raise StreamadError(f"Kafka, on {self._topic.name!r}: {error.str()}")
-        if self._connected and error.code() not in [known.code() for known in self._errors[-3:]]:
+        if not self._connected:
+            self._errors.append(error)
+        elif time.monotonic() >= self._quiet_until.get(error.code(), 0):
+            self._quiet_until[error.code()] = time.monotonic() + 60
             log.warning("Kafka: %s", error.str())
-        self._errors = [*self._errors[-20:], error]
 
 
 class Consumer(_Client):
