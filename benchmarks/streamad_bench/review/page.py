@@ -24,6 +24,7 @@ ENTITIES = 50_000
 JUDGED, MUTED = 0.02, 0.1  # shares of the alerts
 CHUNK = 50_000
 REPEATS = 20
+PATIENCE = 3_000  # milliseconds, after which a request is not repeated
 
 
 def measure(store: str, count: int, storm: float) -> str:
@@ -39,7 +40,7 @@ def measure(store: str, count: int, storm: float) -> str:
         httpx.Client(base_url=f"{url}/api", timeout=120, trust_env=False) as client,
     ):
         rows = [[name, *_timed(ask)] for name, ask in _requests(client)]
-    return markdown(["Request", "Median (ms)", f"Slowest of {REPEATS}"], rows)
+    return markdown(["Request", "Median (ms)", "Slowest"], rows)
 
 
 def _requests(client: httpx.Client) -> Iterator[tuple[str, Callable[[], httpx.Response]]]:
@@ -69,9 +70,8 @@ def _requests(client: httpx.Client) -> Iterator[tuple[str, Callable[[], httpx.Re
 
 
 def _timed(ask: Callable[[], httpx.Response]) -> list[str]:
-    ask()
-    times = []
-    for _ in range(REPEATS):
+    times: list[float] = []
+    while len(times) < REPEATS and sum(times) < PATIENCE:
         began = time.perf_counter()
         ask().raise_for_status()
         times.append(1000 * (time.perf_counter() - began))
