@@ -26,6 +26,8 @@ GRACE = 3  # seconds that a stopping server gives the requests under way
 def serving(desk: Desk) -> Iterator[str]:
     """Serve the page from a thread. Gives its address."""
     with _listen(desk.config.review) as listener, closing(desk.trainer):
+        # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         with closing(_Server(desk, listener)):
@@ -77,8 +79,6 @@ class _Server:
 
         from streamad.review.app import make_app
 
-        # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement.
-        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self._server = uvicorn.Server(
             uvicorn.Config(
                 make_app(self._desk),

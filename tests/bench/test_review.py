@@ -9,7 +9,7 @@ def test_the_page_benchmark_times_each_request(cli, monkeypatch):
     monkeypatch.setattr(page, "REPEATS", 1)
     rows = cells(cli("bench", "page", "--alerts", 1000, "--storm", 0.5).out)
     assert rows[0][0] == "the queue, by entity"
-    assert all(median.isdigit() for _, median, _ in rows)
+    assert all(median.isdigit() for _, median, *_ in rows)
 
 
 def test_the_explanations_benchmark_gives_a_share_for_each_extreme(cli, monkeypatch):

@@ -40,7 +40,7 @@ def measure(store: str, count: int, storm: float) -> str:
         httpx.Client(base_url=f"{url}/api", timeout=120, trust_env=False) as client,
     ):
         rows = [[name, *_timed(ask)] for name, ask in _requests(client)]
-    return markdown(["Request", "Median (ms)", "Slowest"], rows)
+    return markdown(["Request", "Median (ms)", "Slowest", "Mean CPU"], rows)
 
 
 def _requests(client: httpx.Client) -> Iterator[tuple[str, Callable[[], httpx.Response]]]:
@@ -71,11 +71,13 @@ def _requests(client: httpx.Client) -> Iterator[tuple[str, Callable[[], httpx.Re
 
 def _timed(ask: Callable[[], httpx.Response]) -> list[str]:
     times: list[float] = []
+    cpu = time.process_time()
     while len(times) < REPEATS and sum(times) < PATIENCE:
         began = time.perf_counter()
         ask().raise_for_status()
         times.append(1000 * (time.perf_counter() - began))
-    return [f"{np.median(times):.0f}", f"{max(times):.0f}"]
+    cpu = 1000 * (time.process_time() - cpu) / len(times)
+    return [f"{figure:.0f}" for figure in (np.median(times), max(times), cpu)]
 
 
 def _fill(pipeline: Pipeline, count: int, storm: float) -> None:
