@@ -12,7 +12,7 @@ from streamad.model import container
 from streamad.records import values
 from streamad.records.schema import find_column
 from streamad.records.tables import column_of
-from streamad.store import models, sample, tables
+from streamad.store import models, mutes, sample, tables
 from streamad.store.pipeline import Transaction
 from streamad.store.tables import activity, dead_letters, records, samples, storms, verdicts
 
@@ -45,7 +45,9 @@ def purge(tx: Transaction, field: str, texts: list[str], is_id: bool) -> tuple[C
         erased["verdicts"] += tx.delete(verdicts, (verdicts.c.record == record) | waiting)
     if is_id:
         erased["verdicts"] += tx.delete(verdicts, verdicts.c.record_id.in_(texts))
-    erased["mute rules"] = tx.delete(tables.mutes, tables.mutes.c.value.in_(texts))
+    for rule in mutes.listing(tx):
+        if rule.value in texts and rule.field.casefold() == field.strip().casefold():
+            erased["mute rules"] += tx.delete(tables.mutes, tables.mutes.c.id == rule.id)
     erased["sampled records"] = _purge_sample(tx, field, wanted)
     # A dead letter has no fields to go by, so any that holds the text goes.
     for letter in tx.rows(tx.select(dead_letters, dead_letters.c.id, dead_letters.c.payload)):

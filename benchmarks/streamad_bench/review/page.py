@@ -1,7 +1,6 @@
 """Times the page's requests over HTTP, against a store of simulated alerts."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -9,14 +8,15 @@ from typing import Any
 
 import httpx
 import numpy as np
+import sqlalchemy as sa
 
 from streamad import Config, track
 from streamad.cli import simulation
 from streamad.review.desk import Desk
 from streamad.review.server import serving
-from streamad.store import alerts, journal
+from streamad.store import trends
 from streamad.store.pipeline import Pipeline
-from streamad.store.tables import records
+from streamad.store.tables import activity, pipelines, records
 from streamad_bench.tables import markdown
 
 SPAN = 30 * 86_400
@@ -31,10 +31,7 @@ def measure(store: str, count: int, storm: float) -> str:
     name = f"page benchmark: {count} alerts, storm {storm:g}"
     config = Config.model_validate({"name": name, "store": store, "review": {"port": 0}})
     pipeline = Pipeline.open(config)
-    with pipeline.read() as tx:
-        filled = alerts.last_id(tx)
-    if not filled:
-        _fill(pipeline, count, storm)
+    _fill(pipeline, count, storm)
     with (
         serving(Desk(pipeline, config)) as url,
         httpx.Client(base_url=f"{url}/api", timeout=120, trust_env=False) as client,
@@ -81,17 +78,20 @@ def _timed(ask: Callable[[], httpx.Response]) -> list[str]:
 
 
 def _fill(pipeline: Pipeline, count: int, storm: float) -> None:
-    rows, began = _alerts(count, storm), time.time() - SPAN
-    for _ in track(range(0, count, CHUNK), "storing alerts"):
+    with pipeline.read() as tx:
+        if trends.first_activity(tx):
+            return
+        stored = tx.value(tx.select(records, sa.func.count()))
+        own = tx.value(tx.select(pipelines, pipelines.c.id))
+    rows = islice(_alerts(count, storm), stored, None)
+    for _ in track(range(stored, count, CHUNK), "storing alerts"):
         with pipeline.write() as tx:
             tx.insert_new(records, islice(rows, CHUNK))
-    minutes = min(SPAN // 60, count // 20)
-    each = Counter(records=1000 * count // minutes, alerts=count // minutes)
-    with pipeline.write() as tx:
-        for at in np.linspace(began, began + SPAN, minutes).tolist():
-            journal.count(tx, each, at)
-    if not pipeline.database.is_sqlite:
-        with pipeline.database.transaction(write=True) as connection:
+    minutes = np.arange(time.time() - SPAN, time.time(), 60) // 60 * 60
+    each = {"pipeline": own, "records": 23_000, "alerts": 23, "unstored": 0, "dead": 0}
+    with pipeline.database.transaction(write=True) as connection:
+        connection.execute(activity.insert(), [each | {"at": at} for at in minutes.tolist()])
+        if not pipeline.database.is_sqlite:
             connection.exec_driver_sql("ANALYZE")  # as autovacuum soon would
 
 

@@ -21,7 +21,8 @@ export function chart({ points, step, changes }, series) {
   const level = (share) => el(".level", { "--y": share }, el("span", series.axis(share * top)));
   const change = ({ at, model, trigger }) =>
     el(".change", { "--x": across(at), title: `Model ${model} went live (${exact(trigger)})` });
-  const tick = ({ at }) => el("span.tick", { "--x": across(at) }, moment(at, step >= 10800 ? DAY : HOUR));
+  const tick = ({ at }) =>
+    el("span.tick", { "--x": across(at) }, moment(at, step >= 10800 ? DAY : HOUR));
   const plot = el(
     ".plot",
     [0, 0.5, 1].map(level),

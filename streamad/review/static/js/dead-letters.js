@@ -16,8 +16,13 @@ const COLUMNS = {
 export function deadLettersView(refreshPage) {
   const card = el(".card");
   const starts = [null];
-  const turn = (text, disabled, change) =>
-    button(text, () => (change(), refreshPage()), { style: "small", disabled });
+  function turn(text, disabled, change) {
+    const onclick = () => {
+      change();
+      refreshPage();
+    };
+    return button(text, onclick, { style: "small", disabled });
+  }
   const draw = onChange(({ letters, next }) => {
     const pages = el(
       "footer.heading",

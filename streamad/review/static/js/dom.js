@@ -38,7 +38,11 @@ export function select(label, choices, value, onchange) {
   const options = choices.map(([each, text]) =>
     el("option", { value: each, selected: each === value }, text),
   );
-  return el("select", { "aria-label": label, onchange: (event) => onchange(event.target) }, options);
+  return el(
+    "select",
+    { "aria-label": label, onchange: (event) => onchange(event.target) },
+    options,
+  );
 }
 
 export function heading(title, explanation, ...controls) {
@@ -52,11 +56,21 @@ export function tile(name, value, remark) {
 /** `columns` maps each heading to a function that gives an item's cell. */
 export function table(columns, items) {
   const entries = Object.entries(columns);
-  const cells = (item) => entries.map(([name, cell]) => el("td", { "data-heading": name }, cell(item)));
+  const cells = (item) =>
+    entries.map(([name, cell]) => el("td", { "data-heading": name }, cell(item)));
   return el(
     "table",
-    el("thead", el("tr", entries.map(([name]) => el("th", name)))),
-    el("tbody", items.map((item) => el("tr", cells(item)))),
+    el(
+      "thead",
+      el(
+        "tr",
+        entries.map(([name]) => el("th", name)),
+      ),
+    ),
+    el(
+      "tbody",
+      items.map((item) => el("tr", cells(item))),
+    ),
   );
 }
 

@@ -71,7 +71,8 @@ function showBanner(content) {
 
 function onKey(event) {
   const typing = event.target.matches("input:not([type=checkbox]), select");
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"))
+    return;
   if (typing) {
     if (event.key === "Escape" || event.key === "Enter") event.target.blur();
     return;

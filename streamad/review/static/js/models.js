@@ -72,8 +72,13 @@ function tiles(model, drifted) {
     tile("Live model", model.id, [`${model.detector}, trained `, ago(model.at)]),
     tile("Records learned", number(model.traffic), rate),
     tile("Verdicts learned", number(model.anomalies + model.false_alarms), labels),
-    tile("Precision", percent(model.judged_anomalies, judged), `of ${plural(judged, "judged alert")}`),
-    drifted.length > 0 && tile("Drift", plural(drifted.length, "field"), drifted.map(exact).join(", ")),
+    tile(
+      "Precision",
+      percent(model.judged_anomalies, judged),
+      `of ${plural(judged, "judged alert")}`,
+    ),
+    drifted.length > 0 &&
+      tile("Drift", plural(drifted.length, "field"), drifted.map(exact).join(", ")),
   );
 }
 

@@ -13,7 +13,10 @@ export function askToMute(alert, onMuted) {
   const record = new Map(Object.entries(alert?.record ?? {}));
   form.reset();
   problem.value = "";
-  fill(byId("mute-fields"), [...record.keys()].map((name) => el("option", { value: name })));
+  fill(
+    byId("mute-fields"),
+    [...record.keys()].map((name) => el("option", { value: name })),
+  );
   field.oninput = () => (value.value = record.get(field.value) ?? value.value);
   field.value = alert?.entity_field ?? "";
   field.oninput();

@@ -82,7 +82,8 @@ function tiles(points) {
 }
 
 function stormCard(storms, refreshPage) {
-  const accept = (storm) => () => attempt(() => post(`storms/${storm.id}/accept`).then(refreshPage));
+  const accept = (storm) => () =>
+    attempt(() => post(`storms/${storm.id}/accept`).then(refreshPage));
   const columns = {
     Began: (storm) => ago(storm.started),
     Lasted: (storm) => duration(storm.ended - storm.started),
@@ -91,7 +92,8 @@ function stormCard(storms, refreshPage) {
     State: (storm) => storm.accepted ?? chip("held apart", "warn"),
     "": (storm) => !storm.accepted && button("Accept as normal", accept(storm), { style: "small" }),
   };
-  const advice = "Their traffic is not learned as normal unless it proves harmless, or you accept it.";
+  const advice =
+    "Their traffic is not learned as normal unless it proves harmless, or you accept it.";
   const header = el("header", el("h2", "Storms"), el("p.soft", advice));
   return el("section.card", header, table(columns, storms));
 }

@@ -45,7 +45,8 @@ export function alertPane(queue, actions) {
       section("Why", why(alert)),
       section("Record", record(alert)),
       alert.related?.length > 0 && others(alert),
-      alert.verdicts?.length > 0 && section("Verdicts", el(".card.lines", alert.verdicts.map(verdict))),
+      alert.verdicts?.length > 0 &&
+        section("Verdicts", el(".card.lines", alert.verdicts.map(verdict))),
     ];
   }
 
@@ -93,10 +94,18 @@ function title(alert) {
 
 function why(alert) {
   if (!alert.why.length) {
-    return el("p.soft", alert.verdicts ? "The model that raised it is no longer kept." : "Working it out…");
+    return el(
+      "p.soft",
+      alert.verdicts ? "The model that raised it is no longer kept." : "Working it out…",
+    );
   }
   const card = ({ field, value, typical }) =>
-    el(".card", el("p", exact(field)), el("strong", brief(value)), el("p.soft", `typically ${brief(typical)}`));
+    el(
+      ".card",
+      el("p", exact(field)),
+      el("strong", brief(value)),
+      el("p.soft", `typically ${brief(typical)}`),
+    );
   return el(".why", alert.why.map(card));
 }
 

@@ -15,7 +15,10 @@ const CHOICES = {
     ["86400", "Last day"],
     ["604800", "Last week"],
   ],
-  min_score: [["", "Any score"], ...["3", "4", "5", "6"].map((least) => [least, `Score ≥ ${least}`])],
+  min_score: [
+    ["", "Any score"],
+    ...["3", "4", "5", "6"].map((least) => [least, `Score ≥ ${least}`]),
+  ],
 };
 const LABELS = { state: "State", within: "Age", min_score: "Least score" };
 

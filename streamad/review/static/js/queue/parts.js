@@ -4,12 +4,15 @@ import { chip, el } from "../dom.js";
 import { brief, exact, rarity } from "../format.js";
 
 export function scoreBadge({ score }) {
-  const tone = score >= 4.5 ? "bad" : score >= 3.5 ? "warn" : "accent";
-  return el(`span.score.${tone}`, { title: rarity(score) }, score.toFixed(1));
+  const shown = score.toFixed(1);
+  const tone = shown >= 4.5 ? "bad" : shown >= 3.5 ? "warn" : "accent";
+  return el(`span.score.${tone}`, { title: rarity(score) }, shown);
 }
 
 export function reasons({ why }) {
-  const parts = why.map(({ field, value }) => el("span", `${exact(field)} `, el("b", brief(value))));
+  const parts = why.map(({ field, value }) =>
+    el("span", `${exact(field)} `, el("b", brief(value))),
+  );
   return el(".reasons", parts.length ? parts : "Open it to see why");
 }
 

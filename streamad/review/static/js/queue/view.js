@@ -54,7 +54,8 @@ export function queueView(refreshPage, filters) {
   async function filter(changes) {
     await queue.filter(changes);
     const given = Object.entries(queue.filters).filter(([, value]) => value);
-    if (element.isConnected) history.replaceState(null, "", `#alerts?${new URLSearchParams(given)}`);
+    if (element.isConnected)
+      history.replaceState(null, "", `#alerts?${new URLSearchParams(given)}`);
   }
 
   async function judge(anomaly, note, wholeEntity) {
