@@ -25,7 +25,7 @@ class Header(NamedTuple):
 
 def find_header(lines: Sequence[bytes], stated: str | None) -> Header:
     texts = [line.decode(errors="surrogateescape") + "\n" for line in lines[:LINES]]
-    if any("\0" in text for text in texts[:2]):
+    if "\0" in texts[0]:
         raise StreamadError(f"it is no CSV, JSON lines, Zeek or Parquet file, or {NOT_UTF8}")
     if excel := re.fullmatch(r'"?sep=(.)"?\n', texts[0]):
         stated, texts[0] = stated or excel[1], "\n"

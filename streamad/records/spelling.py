@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from streamad.config import SourceSettings
 from streamad.errors import StreamadError
 from streamad.records import values
+from streamad.records.tables import declared_kind
 
 MOST = 0.9  # of a column's values, that must be numbers or dates for it to count as such
 
@@ -22,7 +23,16 @@ NUMBERS = {  # by decimal mark
     for mark, group in (".,", ",.")
 }
 ANY_NUMBER = "|".join(NUMBERS.values())
+# How a spreadsheet dresses a number, and what is left without it.
+DRESS = {
+    r"^([-+(]?)[$€£¥₹][\s\x{a0}]*": r"\1",
+    r"[\s\x{a0}]*[$€£¥₹]([-)]?)$": r"\1",
+    r"^\((\d.*)\)$|^(\d.*)-$": r"-\1\2",
+    r"(\d)[\s\x{a0}]*%$": r"\1e-2",
+}
+_DRESSED = "|".join(DRESS)
 _LIKE_AN_ADDRESS = r"^\d+(\.\d+){3}$"
+_MISSING = pa.array(sorted(values.MISSING))
 
 DATE = r"^(\d\d?)[/-](\d\d?)[/-](\d{4}|\d\d)\b"
 _PAST_TWELVE = r"(1[3-9]|[23]\d)"
@@ -39,7 +49,7 @@ class Spelling:
     def of(cls, sample: pa.Table, settings: SourceSettings, commas_likely: bool = False) -> Self:
         """`commas_likely` is for a file whose 1.234 may well be a thousand and more."""
         columns = dict(_texts(sample))
-        numbers = {n: c for n, c in columns.items() if _mostly(c, ANY_NUMBER)}
+        numbers = {n: c for n, c in columns.items() if _mostly(_undressed(c), ANY_NUMBER)}
         dates = {n: c for n, c in columns.items() if _mostly(c, DATE)}
         return cls(
             dict(_decimal_marks(numbers, settings.decimal, commas_likely)),
@@ -57,13 +67,10 @@ class Spelling:
 
 
 def _texts(table: pa.Table) -> Iterator[tuple[str, pa.Array]]:
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.type == pa.string():
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if column.type == pa.string() and not declared_kind(field):  # a program wrote those
             texts = pc.utf8_trim_whitespace(column.unique()).drop_null()
-            yield name, texts.filter(pc.invert(pc.is_in(pc.ascii_lower(texts), _MISSING)))
-
-
-_MISSING = pa.array(sorted(values.MISSING))
+            yield field.name, texts.filter(pc.invert(pc.is_in(pc.ascii_lower(texts), _MISSING)))
 
 
 def _decimal_marks(
@@ -71,7 +78,7 @@ def _decimal_marks(
 ) -> Iterator[tuple[str, str]]:
     """The mark of each column that needs rewriting."""
     columns = {n: c for n, c in columns.items() if not _matching(c, _LIKE_AN_ADDRESS)}
-    shown = {name: _marks_shown(texts) for name, texts in columns.items()}
+    shown = {name: _marks_shown(_undressed(texts)) for name, texts in columns.items()}
     in_file = _only(set().union(*shown.values()))
     for name, texts in columns.items():
         mark = stated or _only(shown[name]) or in_file
@@ -81,7 +88,7 @@ def _decimal_marks(
                 f"{doubtful[0].as_py()!r} in the field {name!r} can be read in two ways; "
                 'set source.decimal to "." or ","'
             )
-        if mark == "," or _matching(texts, rf"[,{_SPACES}\x{{2212}}]"):
+        if mark == "," or _matching(texts, rf"[,{_SPACES}\x{{2212}}]|{_DRESSED}"):
             yield name, mark or "."
 
 
@@ -105,11 +112,18 @@ def _date_orders(columns: dict[str, pa.Array], stated: str | None) -> Iterator[t
 
 
 def _plain_numbers(texts: values.Column, mark: str) -> values.Column:
-    group = "," if mark == "." else "."
+    texts, group = _undressed(texts), "," if mark == "." else "."
     plain = pc.replace_substring_regex(texts, f"[{group}{_SPACES}]", "")
     plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "\N{MINUS SIGN}", "-")
     # 1.5 among decimal commas is left as it is, and 1,5 among points stays unreadable.
     return pc.if_else(pc.match_substring_regex(texts, NUMBERS[mark]), plain, texts)
+
+
+def _undressed(texts: values.Column) -> values.Column:
+    if pc.any(pc.match_substring_regex(texts, _DRESSED)).as_py():
+        for pattern, replacement in DRESS.items():
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
 
 
 def _plain_dates(texts: values.Column, order: str) -> values.Column:

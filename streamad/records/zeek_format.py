@@ -35,7 +35,9 @@ class ZeekFormat(Format):
         header = [line.decode(errors="replace") for line in lines[:100] if line.startswith(b"#")]
         stated = next((line[11:] for line in header if line.startswith("#separator ")), r"\x09")
         separator = codecs.decode(stated.strip(), "unicode_escape")
-        parts = {name: rest for name, *rest in (line.split(separator) for line in header)}
+        parts = {
+            name: rest for name, *rest in (line.rstrip(" ").split(separator) for line in header)
+        }
         if "#fields" not in parts or len(separator) != 1:
             raise StreamadError("a Zeek log needs a #fields line, and one character as #separator")
         names = distinct_names(parts["#fields"])

@@ -24,6 +24,9 @@ class Source(ABC):
     assignment: list[int] | None = None
     """The partitions held, if others share the work: a new list after each rebalance."""
 
+    commit_failed: bool = False
+    """Whether the latest `commit` was not kept, so that its records may come again."""
+
     def open(self, positions: Positions | None, on_revoke: Callable[[], None]) -> None:
         """Go on from the stored `end`s of earlier batches; None asks to begin again.
 

@@ -81,7 +81,7 @@ class StoredWindows(Windows):
         def save(tx: Transaction) -> None:
             for partition, parts in unsealed.items():
                 offsets, inputs = map(np.hstack, zip(*parts, strict=True))
-                span = int(offsets.min()), int(offsets.max()) + 1
+                span = int(offsets[0]), int(offsets[-1]) + 1
                 window_log.add(
                     tx, self.layout, Entry(partition, False, *span, _pack([offsets, inputs]))
                 )
@@ -104,7 +104,8 @@ class StoredWindows(Windows):
 
     def _snapshot_if_due(self, partition: int) -> Iterator[Entry]:
         """One is due when replaying the journal would cost more than loading the state."""
-        if progress := self._progress.get(partition):
+        # A snapshot outdates the one before the last, which is needed until a commit succeeds.
+        if (progress := self._progress.get(partition)) and not self._source.commit_failed:
             state = self.states[partition]
             progress.journal_bytes += ENTRY_BYTES
             if progress.journal_bytes >= max(state.nbytes, LEAST_BYTES):
@@ -128,15 +129,15 @@ class StoredWindows(Windows):
     def _restore(self, partition: int, offset: int, tx: Transaction) -> None:
         state = self.states[partition] = State(self.plan.tallies)
         progress = self._progress[partition] = _Progress()
+        self._unsealed.pop(partition, None)  # never committed, so those records come again
         for entry in window_log.rewind(tx, partition, offset):
             if entry.is_snapshot:
                 state.restore(_unpack(entry.data))
                 progress.offset = entry.stop
                 continue
             offsets, inputs = _unpack(entry.data)
-            # After a failed commit some records come twice, in one entry or in two.
-            before = np.maximum.accumulate(np.append(progress.offset - 1, offsets[:-1]))
-            if (new := (offsets > before) & (offsets < offset)).any():
+            # Entries overlap where a commit failed and its records came again.
+            if (new := (offsets >= progress.offset) & (offsets < offset)).any():
                 super().advance(partition, inputs[:, new], None)
                 progress.offset = int(offsets[new][-1]) + 1
                 progress.journal_bytes += inputs.nbytes + ENTRY_BYTES

@@ -3,6 +3,9 @@
 All lists lie in one array, each as a block: the entity's key, the number of rows, the rows. A hash
 table of block starts finds them. A block that grows, or that is used again after a long time,
 moves to the end. So the array's start holds the idlest entities, and those are the ones to evict.
+
+The kernels inline these functions, and Numba's cache does not notice: after a change here, change
+totals.py and distinct.py too, or delete their `__pycache__`.
 """
 
 from typing import TypeAlias
@@ -21,7 +24,8 @@ USED, ENTITIES = range(2)  # the counts
 LEAST_NUMBERS = 1 << 15  # more than any one block has
 LEAST_SLOTS = 1 << 10
 MOST_LOAD = 0.7  # of the hash table
-INDEX_SHARE = 0.1  # of the memory, about what the hash table takes
+SLOTS_EACH = 2.5  # for each entity, in a new hash table
+LARGE = 1 << 19  # numbers
 KEPT_SHARE = 0.85  # of a full array, so that room need not be made again at once
 
 
@@ -29,7 +33,7 @@ class Arena:
     def __init__(self, width: int) -> None:
         self.width = width
         """How many numbers a row has. The second is the latest time that the row covers."""
-        self.numbers = np.zeros(LEAST_NUMBERS)
+        self.numbers = self._space = np.zeros(LEAST_NUMBERS)
         self.index = np.zeros(LEAST_SLOTS, np.int32)
         self.counts = np.array([HEAD, 0])
 
@@ -39,23 +43,34 @@ class Arena:
 
     def make_room(self, memory: float) -> float:
         """Close the gaps, then grow or evict. Gives the latest time of all that was evicted."""
-        most = int(np.clip(memory * (1 - INDEX_SHARE) / 8, 4 * LEAST_NUMBERS, 2**31 - 1))
         starts = self.index[self.index > 0]
         starts.sort()
-        self.index = np.zeros(max(1 << (2 * len(starts)).bit_length(), LEAST_SLOTS), np.int32)
+        del self.index  # before the next is made
+        self.index = np.zeros(max(int(SLOTS_EACH * len(starts)), LEAST_SLOTS), np.int32)
+        most = int(np.clip((memory - self.index.nbytes) / 8, 4 * LEAST_NUMBERS, 2**31 - 1))
         evicted = _compact(*self.arrays, self.width, starts, int(KEPT_SHARE * most))
-        wanted = int(1.5 * self.counts[USED]) + 2 * LEAST_NUMBERS
-        self.numbers.resize(min(wanted, most), refcheck=False)  # in place, so never held twice
+        self.reserve(min(2 * (self.counts[USED] + LEAST_NUMBERS), most), most)
         return float(evicted)
+
+    def reserve(self, size: int, most: int, anew: bool = False) -> None:
+        """Memory counts only once it is touched, so a large array is made whole and never moved."""
+        if anew or not size <= len(self._space) <= 1.25 * most:
+            self._space = np.empty(most if size > LARGE else size)
+            self._space[: self.counts[USED]] = self.numbers[: self.counts[USED]]
+        self.numbers = self._space[:size]
+
+
+@numba.njit(cache=True, inline="always")
+def _home(index: Index, key: float) -> int:
+    return int(key * 2.0**-53 * (len(index) - 1))
 
 
 @numba.njit(cache=True, inline="always")
 def slot_of(numbers: Floats, index: Index, key: float) -> int:
     """Where the index has, or would have, the start of that entity's block."""
-    mask = len(index) - 1
-    slot = int(key) & mask
+    slot = _home(index, key)
     while index[slot] and numbers[index[slot]] != key:
-        slot = (slot + 1) & mask
+        slot = slot + 1 if slot + 1 < len(index) else 0
     return slot
 
 
@@ -105,9 +120,9 @@ def _compact(
             evicted = max(evicted, numbers[start + length - width + 1])
             continue
         move(numbers, start, counts[USED], length)
-        slot = int(numbers[counts[USED]]) & (len(index) - 1)
+        slot = _home(index, numbers[counts[USED]])
         while index[slot]:
-            slot = (slot + 1) & (len(index) - 1)
+            slot = slot + 1 if slot + 1 < len(index) else 0
         index[slot] = counts[USED]
         counts[USED] += length
         counts[ENTITIES] += 1

@@ -1,4 +1,4 @@
-"""Counts, approximately, the different values that each entity has shown in a sliding window.
+"""Counts, approximately, the different values that each entity has shown within a window.
 
 A value's hash picks a cell, each cell a little less likely than the one before. A few values nearly
 always get a cell each, and a million fill about 1,200. The cells in use give the estimate.

@@ -76,8 +76,8 @@ class State:
         self._timeline = next(arrays)
         for arena in self._arenas:
             *arena.counts[:], size = next(arrays)
-            arena.index, arena.numbers = next(arrays), np.require(next(arrays), requirements="O")
-            arena.numbers.resize(size, refcheck=False)
+            arena.index, arena.numbers = next(arrays), next(arrays)
+            arena.reserve(size, size, anew=True)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,4 +1,4 @@
-"""Adds up each entity's records over a sliding window.
+"""Adds up each entity's records over a sliding window of time or of rows.
 
 An entity has a list of slices in order of time: a first time, a last time, and totals of which
 the first is a count. While a slice is one moment, the results are exact. A busy entity's closest

@@ -61,6 +61,7 @@ class KafkaSource(Source):
                 self._report_loss(*self._gaps.popitem())
         except UnavailableError as error:
             log.warning("%s; some results may be repeated", error)
+        self.commit_failed = bool(self._uncommitted)
 
     def close(self) -> None:
         self._consumer.close()

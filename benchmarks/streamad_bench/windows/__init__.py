@@ -1,0 +1,1 @@
+"""What entity windows gain in accuracy, and what they cost."""

@@ -1,0 +1,192 @@
+"""Every way of scoring gives a record the same window values, even across a change of worker."""
+
+import json
+import signal
+import threading
+import time
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streamad
+from streamad.config import Config, FieldSettings
+from streamad.features.windows.windows import Windows
+from streamad.store.pipeline import Pipeline
+from streamad.stream import stored_windows
+from streamad.stream.file_source import FileSource
+from streamad.stream.stored_windows import StoredWindows
+from tests.support import payments, read_lines, scores, stored, table, wait_for, write_lines
+from tests.topics import PARTITIONS
+
+WINDOW = {"key": "card", "over": "1h", "since_last": True, "usual": "amount", "distinct": "country"}
+FIELDS = {"id": "txn", "time": "at", "windows": {"card": WINDOW}}
+
+
+def card_payments(count):
+    cards = np.random.default_rng(0).integers(200, size=count)
+    return [
+        record | {"card": f"c{card}", "at": 1.7e9 + 5 * n - card % 7 * 20}
+        for n, (record, card) in enumerate(zip(payments(count), cards, strict=True))
+    ]
+
+
+RECORDS = card_payments(4000)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    model = streamad.train(table(RECORDS), fields=FIELDS, detector="iforest")
+    model.save(path := tmp_path_factory.mktemp("windows") / "model")
+    ids = [record["txn"] for record in RECORDS]
+    return str(path), dict(zip(ids, model.score(table(RECORDS)), strict=True))
+
+
+def assert_as_expected(results, expected):
+    np.testing.assert_allclose(scores(results), [expected[r["id"]] for r in results], atol=1e-5)
+
+
+def send(topic, records, **options):
+    """Keyed by card."""
+    for partition in range(PARTITIONS):
+        own = [r for r in records if zlib.crc32(r["card"].encode()) % PARTITIONS == partition]
+        topic.send(own, partition, **options)
+
+
+def test_train_score_and_the_api_agree(cli, configure, trained):
+    configure(source={"url": write_lines("in.jsonl", RECORDS), "batch_size": 333}, fields=FIELDS)
+    cli("train", "in.jsonl", "-o", "model", "--detector", "iforest")
+    assert streamad.load("model").id == streamad.load(trained[0]).id
+    assert_as_expected(cli("score", "in.jsonl", "--model", "model").results, trained[1])
+
+
+@pytest.mark.parametrize("least_bytes", [10**9, 1], ids=["journal", "snapshots"])
+def test_runs_go_on_from_each_other(cli, trained, monkeypatch, least_bytes):
+    monkeypatch.setattr(stored_windows, "LEAST_BYTES", least_bytes)
+    monkeypatch.setattr(stored_windows, "ENTRY_BYTES", 10**6)
+    run = "run", "--source", "in.jsonl", "--until-end", "--model", trained[0]
+    for start in range(0, 4000, 1000):
+        write_lines("in.jsonl", RECORDS[start : start + 1000], "a")
+        assert_as_expected(results := cli(*run).results, trained[1])
+        assert len(results) == 1000
+    assert stored("SELECT sum(is_snapshot) FROM window_log") == [(2 if least_bytes == 1 else 0,)]
+    assert_as_expected(cli(*run, "--restart").results, trained[1])
+
+
+def test_kill_9(cli, start, configure, trained):
+    source = {"url": write_lines("in.jsonl", RECORDS), "until_end": True}
+    configure(source=source | {"batch_size": 1}, model={"file": trained[0]})
+    process = start("run", "--sink", "out.jsonl")
+    wait_for(lambda: read_lines("out.jsonl") and stored("SELECT 1 FROM window_log"))
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    configure(source=source, model={"file": trained[0]})
+    cli("run", "--sink", "out.jsonl")
+    assert len(read_lines("out.jsonl")) == 4000
+    assert_as_expected(read_lines("out.jsonl"), trained[1])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_workers_that_take_turns_and_repeat_uncommitted_records(folder, monkeypatch, seed):
+    monkeypatch.setattr(stored_windows, "LEAST_BYTES", 1)
+    monkeypatch.setattr(stored_windows, "ENTRY_BYTES", 60_000)
+    fields, records, rng = FieldSettings(**FIELDS), table(RECORDS), np.random.default_rng(seed)
+    expected = np.array(list(Windows(fields).fields(records).values()))
+    pipeline = Pipeline.open(Config(name="p"))
+    sources = [FileSource(streamad.SourceSettings(url="-")) for _ in range(2)]
+    workers = [StoredWindows(fields, pipeline, source, threading.Event()) for source in sources]
+    row = committed = owner = 0
+    while row < len(records):
+        rows = np.arange(row, min(row + rng.integers(1, 200), len(records)))
+        found = workers[owner].fields(records.take(rows), rows * 0, 2 * rows)  # offsets have gaps
+        np.testing.assert_array_equal(list(found.values()), expected[:, rows])
+        row = rows[-1] + 1
+        if rng.random() < 0.7:
+            with pipeline.write() as tx:
+                workers[owner].seal()(tx)
+            sources[owner].commit_failed = rng.random() < 0.3
+            committed = committed if sources[owner].commit_failed else row
+        if rng.random() < 0.3:
+            row, owner = committed, rng.integers(2)
+            sources[owner].assignment = [0]
+    assert stored("SELECT sum(is_snapshot) FROM window_log")[0][0] > 0
+
+
+def test_a_rebalance(running, broker, client, trained):
+    if client == "kafka-python":
+        broker.need_real("cannot rebalance kafka-python")
+    topic = broker.topic()
+    shared = {"source": {"url": topic.url}, "kafka": broker.settings(client)}
+    shared |= {"model": {"file": trained[0]}, "review": {"enabled": False}}
+    shared |= {"retrain": {"automatic": False}}
+    running(sinks=[{"url": "first"}], **shared)
+    send(topic, RECORDS[:1000])
+    wait_for(lambda: len(read_lines("first")) == 1000)
+    running(sinks=[{"url": "second"}], **shared)
+    sent = 1000
+
+    def second_has_scored():
+        nonlocal sent
+        send(topic, RECORDS[sent : min(sent + 10, 3500)])
+        sent = min(sent + 10, 3500)
+        return sent == 3500 or read_lines("second")
+
+    wait_for(second_has_scored)
+    send(topic, RECORDS[sent:])
+    wait_for(lambda: len({r["id"] for n in ("first", "second") for r in read_lines(n)}) == 4000)
+    assert read_lines("second")
+    assert_as_expected(read_lines("first") + read_lines("second"), trained[1])
+
+
+def test_a_period_of_a_topic_is_rescored_with_full_windows(cli, configure, broker, client, trained):
+    broker.need_real("cannot look up offsets by time")
+    topic, marks = broker.topic(), []
+    for start in (0, 500, 1000):
+        send(topic, RECORDS[start : start + 500])
+        time.sleep(0.01)
+        marks.append(str(np.datetime64(time.time_ns() // 10**6, "ms")))
+        time.sleep(0.01)
+    configure(kafka=broker.settings(client))
+    score = "score", topic.url, "--model", trained[0]
+    results = cli(*score, "--since", marks[0], "--until", marks[1]).results
+    assert {result["id"] for result in results} == {f"t{n}" for n in range(500, 1000)}
+    assert_as_expected(results, trained[1])
+    assert cli(*score, "--until", "1h").results == []
+    assert not Path("streamad.db").exists()
+
+
+def test_the_warm_up_learns_windows_and_an_alert_keeps_its_values(cli, configure):
+    burst = [RECORDS[-1] | {"txn": f"burst{n}"} for n in range(60)]
+    configure(fields=FIELDS, model={"alert_rate": 0.01})
+    cli("run", "--source", write_lines("in.jsonl", RECORDS), "--until-end")
+    last = cli("run", "--source", write_lines("in.jsonl", burst, "a"), "--until-end").results[-1]
+    assert last["why"][0]["field"] == "card:count"
+    ((fields,),) = stored("SELECT fields FROM records WHERE record_id = 'burst59'")
+    assert json.loads(fields)["card:count"] == last["why"][0]["value"] >= 60
+
+
+def test_a_labelled_record_cannot_be_known_by_what_it_lacks(cli, configure):
+    configure(fields=FIELDS, source={"url": write_lines("in.jsonl", RECORDS)})
+    cli("run", "--until-end")
+    ordinary = [
+        {k: v for k, v in r.items() if k != "risk"} | {"txn": f"x{r['txn']}"} for r in RECORDS[:40]
+    ]
+    assert (
+        cli(
+            "label", "--from", write_lines("l.jsonl", [{"record": r, "label": 1} for r in ordinary])
+        ).status
+        == 0
+    )
+    cli("retrain")
+    ((data,),) = stored("SELECT data FROM models ORDER BY id DESC LIMIT 1")
+    model = streamad.Model.from_bytes(data)
+    assert model.card.anomalies == 40
+    widths = {encoding.field.name: encoding.width for encoding in model.encoder.encodings}
+    assert widths["risk"] == widths["card:count"] == 1  # no flag for a missing value
+
+
+def test_a_window_may_not_change_under_a_model(cli, configure, trained):
+    configure(fields={"windows": {"card": WINDOW | {"over": "2h"}}})
+    error = cli("score", write_lines("in.jsonl", RECORDS[:5]), "--model", trained[0]).error
+    assert "learned 'card' under other settings" in error
