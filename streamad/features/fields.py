@@ -157,7 +157,7 @@ def _fit_category(field: Field, values: pa.StringArray) -> Category | None:
     counts = tally["count"].to_numpy()
     # The share of values seen once estimates how often a new one will come (Good and Turing).
     closed = len(counts) <= FEW_VALUES and np.count_nonzero(counts == 1) < 0.01 * len(values)
-    kept = len(counts) if closed else min(np.count_nonzero(counts > 1), MOST_VALUES)
+    kept = len(counts) if closed else min(int(np.count_nonzero(counts > 1)), MOST_VALUES)
     if not kept or values.null_count == len(values):
         return None
     flags = kept if closed else np.count_nonzero(counts[:kept] >= FLAG_SHARE * len(values))

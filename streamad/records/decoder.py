@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from streamad.config import SourceSettings
 from streamad.records.batch import Decoded
 from streamad.records.formats import MAX_RECORD_BYTES, TOO_LARGE, Format
@@ -13,21 +15,27 @@ class Decoder:
     def __init__(self, format: Format, settings: SourceSettings) -> None:
         self.format = format
         self._settings = settings
-        self._spelling = Spelling({}, {})
+        self._spelling: Spelling | None = Spelling({}, {})  # a topic's values stay as they are
         format.configure(settings)
 
     def read_head(self, lines: Sequence[bytes]) -> int:
         """Learn from a file's first lines, and say how many of them come before the records."""
         skipped = self.format.read_header(lines)
         sample = self._within_limit(self.format.frame(lines[skipped:], False).payloads).table
-        if not self._settings.dates and (preset := preset_for(sample.column_names)):
-            self._settings = self._settings.model_copy(update={"dates": preset.dates})
-        self._spelling = Spelling.of(sample, self._settings, self.format.commas_likely)
+        self._learn_spelling(sample)
         return skipped
 
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         table, problems = self._within_limit(payloads)
-        return Decoded(self._spelling(table), problems)
+        if self._spelling is None:  # so far, the file had only its header
+            self._learn_spelling(table)
+        return Decoded(self._spelling(table) if self._spelling else table, problems)
+
+    def _learn_spelling(self, sample: pa.Table) -> None:
+        settings, likely = self._settings, self.format.commas_likely
+        if not settings.dates and (preset := preset_for(sample.column_names)):
+            settings = settings.model_copy(update={"dates": preset.dates})
+        self._spelling = Spelling.of(sample, settings, likely) if sample.num_rows else None
 
     def _within_limit(self, payloads: Sequence[bytes]) -> Decoded:
         if max(map(len, payloads), default=0) <= MAX_RECORD_BYTES:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamad.config import FieldSettings
+from streamad.config import DerivedSettings, FieldSettings, WindowSettings
 from streamad.errors import nearest
 from streamad.records import values
 from streamad.records.presets import Guess, preset_for
@@ -63,6 +63,7 @@ def infer_fields(table: pa.Table, settings: FieldSettings) -> list[Field]:
 
 
 def _warn_of_absent(table: pa.Table, settings: FieldSettings) -> None:
+    computed: tuple[DerivedSettings | WindowSettings, ...]
     computed = (*settings.derived.values(), *settings.windows.values())
     sources = [name for each in computed for name in each.sources if not hides(settings, name)]
     for name in dict.fromkeys([*dict(_stated(settings)), *sources]):

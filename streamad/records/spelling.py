@@ -138,7 +138,8 @@ def _matching(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def _mostly(texts: pa.Array, pattern: str) -> bool:
-    return len(texts) > 0 and len(_matching(texts, pattern)) >= MOST * len(texts)
+    """True of an empty column too, which may yet get such values."""
+    return len(_matching(texts, pattern)) >= MOST * len(texts)
 
 
 def _only(options: set[str]) -> str | None:

@@ -108,6 +108,11 @@ def test_an_ambiguous_number_needs_a_setting(folder, text, point, comma):
     assert [values_of(data, decimal=mark)[1] for mark in ".,"] == [[point], [comma]]
 
 
+def test_a_column_that_starts_empty_is_spelled_like_the_others(folder):
+    found = batches("a;b\n" + "1,5;\n" * 2500 + "1,5;1.002,5\n")
+    assert found[-1].table["b"][-1].as_py() == "1002.5"
+
+
 def test_another_encoding_needs_a_setting(folder):
     data = saved().encode("windows-1252")
     assert "set source.encoding" in letters(batches(data))[0].reason

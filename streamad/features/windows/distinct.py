@@ -23,7 +23,7 @@ FIRST, LAST, CELL, WIDTH = range(4)  # a run's numbers, and how many they are
 
 def cells_of(hashes: Floats) -> Floats:
     """`hashes` are spread evenly from 0 to 2**53."""
-    return np.floor(-SPREAD * np.log((hashes + 1) / 2.0**53))
+    return np.asarray(np.floor(-SPREAD * np.log((hashes + 1) / 2.0**53)))
 
 
 def estimates(cells: Floats) -> Floats:
@@ -38,7 +38,7 @@ def _values_by_cells() -> Floats:
     before = (values[1:] + values[:-1] - 1) / (2 * SPREAD)
     chance_of_a_new_cell = -np.expm1(-before) / before
     filled = np.cumsum([0, 1, *(chance_of_a_new_cell * np.diff(values))])
-    return np.round(np.interp(np.arange(MOST_RUNS + 1), filled, [0, *values]))
+    return np.asarray(np.interp(np.arange(MOST_RUNS + 1), filled, [0, *values])).round()
 
 
 @numba.njit(cache=True, nogil=True)
