@@ -30,4 +30,5 @@ def new_topic(broker: str | None) -> Iterator[str]:
     try:
         yield name
     finally:
-        admin.delete_topics([name])[name].result()
+        admin = AdminClient(client_settings(broker))  # the first may not have outlived a crash
+        admin.delete_topics([name])[name].exception()

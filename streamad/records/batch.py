@@ -1,7 +1,6 @@
 """A run of records, with where each came from and what could not be read."""
 
 import time
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from crc32c import crc32c
 from numpy.typing import NDArray
 
 from streamad.records.tables import records_of, row_hashes
@@ -95,7 +95,7 @@ class Batch:
         if self.payloads is None:
             hashes = row_hashes(self.table, without=self.added)
         else:
-            hashes = np.fromiter(map(zlib.crc32, self.payloads), np.uint32, len(self))
+            hashes = np.fromiter(map(crc32c, self.payloads), np.uint32, len(self))
         digits = pa.py_buffer(hashes.astype(">u4").tobytes().hex().encode())
         content = pa.Array.from_buffers(pa.binary(8), len(self), [None, digits])
         places = [pa.array(part) for part in (self.partitions, self.offsets) if part is not None]
