@@ -13,7 +13,8 @@ from streamad.records.values import Floats
 
 CANDIDATES = 12  # the fields farthest from their usual values, which are all that get tried
 MOST_REASONS = 3
-LEAST_SHARE = 0.1  # of the first reason's effect, for a further one to be named
+LEAST_SHARE = 0.1  # of the greatest effect, for a field to be named
+FARTHEST = 100  # standard deviations, past which distance adds no weight
 
 
 class Reason(msgspec.Struct, frozen=True):
@@ -25,20 +26,23 @@ class Reason(msgspec.Struct, frozen=True):
 def explain(model: Model, table: pa.Table, features: Floats | None = None) -> list[list[Reason]]:
     """For each record, the few fields that matter most, the strongest first."""
     features = model.encode(table).features if features is None else features
-    candidates = _candidates(model, features)
+    distances = _distances(model, features)
+    candidates = np.argsort(-distances, axis=1, kind="stable")[:, :CANDIDATES]
     effects = _effects(model, features, candidates)
+    strong = effects > LEAST_SHARE * effects.max(axis=1, keepdims=True).clip(min=0)
+    # Where fields raise a score together, the most unusual of them is the news.
+    weights = effects * (1 + np.take_along_axis(distances, candidates, axis=1).clip(max=FARTHEST))
     explanations = []
-    for row, order in enumerate(np.argsort(-effects, axis=1, kind="stable")[:, :MOST_REASONS]):
-        strong = effects[row, order] > LEAST_SHARE * max(effects[row, order[0]], 0)
-        fields = candidates[row, order[: max(strong.sum(), 1)]]
+    for row, order in enumerate(np.lexsort((-weights, ~strong))[:, :MOST_REASONS]):
+        fields = candidates[row, order[: max(strong[row].sum(), 1)]]
         explanations.append([_reason(model, table, features, row, field) for field in fields])
     return explanations
 
 
-def _candidates(model: Model, features: Floats) -> np.typing.NDArray[np.intp]:
+def _distances(model: Model, features: Floats) -> Floats:
+    """For each record, how many standard deviations each field lies from its usual value."""
     deviations = np.abs(model.encoder.usual.deviations(features))
-    by_field = np.maximum.reduceat(deviations, model.encoder.starts)
-    return np.argsort(-by_field.T, axis=1, kind="stable")[:, :CANDIDATES]
+    return np.maximum.reduceat(deviations, model.encoder.starts).T
 
 
 def _effects(model: Model, features: Floats, candidates: np.typing.NDArray[np.intp]) -> Floats:
