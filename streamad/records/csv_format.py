@@ -31,7 +31,7 @@ class Separated:
         try:
             table = self._read(payloads)
             if table.num_rows == len(payloads):
-                return Decoded(table.cast(self.schema), {})
+                return Decoded(pa.table(table.columns, schema=self.schema), {})
         except pa.ArrowInvalid:
             pass
         problems: Problems = {}

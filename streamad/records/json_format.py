@@ -17,6 +17,7 @@ from streamad.records.json_layout import Layout
 from streamad.records.tables import concatenated
 
 _REFUSED = (ValueError, RecursionError)
+PRIMER = 32  # lines that teach the typed decoder, before a whole batch goes the slow way
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 _INDENTED = re.compile(rb'\s*{\s*\n\s*"')
 
@@ -38,6 +39,7 @@ class JsonFormat(Format):
             raise StreamadError(
                 f"its JSON is {what}, not one object a line; `jq -c '{program}'` makes it so"
             )
+        self.decode(lines[:PRIMER])
         return 0
 
     def decode(self, payloads: Sequence[bytes]) -> Decoded:

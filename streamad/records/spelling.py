@@ -48,8 +48,11 @@ class Spelling:
     @classmethod
     def of(cls, sample: pa.Table, settings: SourceSettings, commas_likely: bool = False) -> Self:
         """`commas_likely` is for a file whose 1.234 may well be a thousand and more."""
-        columns = dict(_texts(sample))
+        plain = {name for name in sample.column_names if _is_plain(sample[name])}
+        columns = dict(_texts(sample.drop_columns(list(plain))))
         numbers = {n: c for n, c in columns.items() if _mostly(_undressed(c), ANY_NUMBER)}
+        if commas_likely or settings.decimal or any(numbers.values()):  # else they need no look
+            numbers |= _texts(sample.select(sorted(plain)))
         dates = {n: c for n, c in columns.items() if _mostly(c, DATE)}
         return cls(
             dict(_decimal_marks(numbers, settings.decimal, commas_likely)),
@@ -64,6 +67,13 @@ class Spelling:
                     column = rewrite(pc.utf8_trim_whitespace(table[index]), spelling)
                     table = table.set_column(index, table.field(index), column)
         return table
+
+
+def _is_plain(column: values.Column) -> bool:
+    try:
+        return bool(column.cast(pa.float64()).null_count < len(column))
+    except pa.ArrowException:
+        return False
 
 
 def _texts(table: pa.Table) -> Iterator[tuple[str, pa.Array]]:

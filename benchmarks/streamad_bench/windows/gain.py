@@ -50,6 +50,7 @@ STREAMS = {
         lambda labels: (labels == "fraud", labels != "unkn"),
         plain={},
         windowed={
+            "ignore": ["ID", "Prod", "unit_price"],  # chosen on the training rows alone
             "derived": {"unit_price": {"ratio": ["Val", "Quant"]}},
             "windows": {
                 name: {"key": key, "count": False, "usual": "unit_price"}
