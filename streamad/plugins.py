@@ -79,6 +79,9 @@ class Registry:
         plugin = point.load()
         name = point.value if self._manager.has_plugin(point.name) else point.name
         self._manager.register(plugin, name)
+        for caller in self._manager.get_hookcallers(plugin) or ():
+            if not caller.has_spec():
+                self.report(name, f"has the hook {caller.name!r}, which streamad never calls")
         for kind in KINDS:
             for hook in self.implementations(f"streamad_{kind}s"):
                 if hook.plugin is plugin:
