@@ -25,8 +25,8 @@ NUMBERS = {  # by decimal mark
 ANY_NUMBER = "|".join(NUMBERS.values())
 # How a spreadsheet dresses a number, and what is left without it.
 DRESS = {
-    r"^([-+(]?)[$€£¥₹][\s\x{a0}]*": r"\1",
-    r"[\s\x{a0}]*[$€£¥₹]([-)]?)$": r"\1",
+    r"^([-+(]?)[$€£¥₹][\s\x{a0}]*([-\d.,])": r"\1\2",
+    r"(\d)[\s\x{a0}]*[$€£¥₹]([-)]?)$": r"\1\2",
     r"^\((\d.*)\)$|^(\d.*)-$": r"-\1\2",
     r"(\d)[\s\x{a0}]*%$": r"\1e-2",
 }
