@@ -9,6 +9,7 @@ from streamad.records.values import Floats
 
 KNOT_SPACING = 0.02  # in rarity
 LEAST_RUN = 1e-3  # of the scores' scale for each unit of rarity, so rounding cannot move a result
+RARE_ODDS = 1000  # against an ordinary row being out of range, for that to count in full
 DAMPING = 3.0  # units of rarity past the reference, after which growth becomes logarithmic
 
 
@@ -69,12 +70,19 @@ class Calibration(NamedTuple):
     @classmethod
     def fit(cls, scores: Scores, excess: Floats, *, out_of_range: bool) -> Self:
         detector = Curve.fit(scores)
-        odds = (len(excess) + 1) / (excess.clip(max=1).sum() + 1) if out_of_range else 0
-        return cls(detector, float(odds), Curve.fit(_joined(detector(scores), excess * odds)))
+        odds = _odds(excess) if out_of_range else 0.0
+        return cls(detector, odds, Curve.fit(_joined(detector(scores), excess * odds)))
 
     def __call__(self, scores: Scores, excess: Floats) -> Floats:
         rarities = self.detector(scores)
         return self.joint(_joined(rarities, excess * self.odds)) if self.odds else rarities
+
+
+def _odds(excess: Floats) -> float:
+    """Discounted where ordinary rows often stray, or they would crowd out the detector's finds."""
+    strays = excess.clip(max=1).sum() + 1
+    odds = (len(excess) + 1) / strays
+    return float(odds * np.clip(odds / RARE_ODDS, 1 / strays, 1))
 
 
 def _joined(rarities: Floats, odds: Floats) -> Floats:

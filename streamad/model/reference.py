@@ -10,6 +10,11 @@ ALERTS_IN_REFERENCE = 50  # enough to place the threshold within about 15%
 SCARCE_ROWS = 2_000  # of these first rows the detector keeps more
 LEAST_ANOMALIES = 5
 CLEAR_SHARE = 0.03  # of traffic, at most, may score as high as the typical known anomaly
+MOST_BETWEEN = 4  # times as many may score above the valley
+
+# Places on the way from the traffic's median score (0) to the known anomalies' (1).
+VALLEY = 0.25
+CUT = 0.85
 
 
 def full_size(alert_rate: float) -> int:
@@ -23,14 +28,19 @@ def reference_size(traffic: int, settings: ModelSettings) -> int:
     return max(int(most), 1)
 
 
-def ordinary_rows(reference: Floats, anomalies: Floats) -> NDArray[np.bool_]:
-    """Which reference rows to keep, given their scores and those of held-out known anomalies.
+def ordinary_rows(reference: Floats, anomalies: Floats, alert_rate: float) -> NDArray[np.bool_]:
+    """Which reference rows to keep, given their raw scores and those of held-out known anomalies.
 
-    Rows that score like the known anomalies are dropped, but only if those stand clear of the
-    traffic. Otherwise the dropped rows would be ordinary ones, and false alerts would multiply.
+    Rows that score like the known anomalies are dropped if they stand clear of the traffic, with
+    few rows between. Otherwise many of them may be ordinary, and dropping those would multiply
+    false alerts; so no more than `alert_rate` go, which can at worst double them.
     """
-    everything = np.ones(len(reference), bool)
     if len(anomalies) < LEAST_ANOMALIES:
-        return everything
-    ordinary = reference < np.median(anomalies)
-    return ordinary if ordinary.mean() >= 1 - CLEAR_SHARE else everything
+        return np.ones(len(reference), bool)
+    usual, typical = np.median(reference), np.median(anomalies)
+    alike, between = (np.mean(reference >= usual + way * (typical - usual)) for way in (1, VALLEY))
+    if alike > CLEAR_SHARE:
+        return np.ones(len(reference), bool)
+    if between <= MOST_BETWEEN * alike:
+        return np.less(reference, usual + CUT * (typical - usual))
+    return np.less_equal(reference, max(typical, np.quantile(reference, 1 - alert_rate)))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamad.config import FieldSettings, ModelSettings
-from streamad.detector import Detector, TrainingData
+from streamad.detector import Detector, Scores, TrainingData
 from streamad.errors import StreamadError
 from streamad.features.encoder import Encoder, usable
 from streamad.features.scaling import Scaled
@@ -65,9 +65,7 @@ def fit_model(
     detector.fit(_training_data(scaled, examples))
 
     folds = detector.folds if settings.folds is None else settings.folds
-    held_out, likeness = _cross_validate(new_detector, folds, scaled, examples, settings, rng)
-    anomalies = held_out[examples.anomalies]
-    reference = examples.reference[ordinary_rows(likeness, anomalies[~np.isnan(anomalies)])]
+    held_out, reference = _cross_validate(new_detector, folds, scaled, examples, settings, rng)
     card = Card(
         detector=name,
         options=detector.options.model_dump(mode="json"),
@@ -139,11 +137,10 @@ def _training_data(scaled: Scaled, examples: Examples, without: Indices = NO_ROW
 
 def _calibrate(
     detector: Detector, scaled: Scaled, rows: Indices, settings: ModelSettings
-) -> tuple[Calibration, Floats]:
-    """A calibration on those rows, and their rarities under it."""
+) -> tuple[Calibration, Scores]:
+    """A calibration on those rows, and their raw scores."""
     scores, excess = checked_scores(detector, scaled.matrix[rows]), scaled.excess[rows]
-    calibration = Calibration.fit(scores, excess, out_of_range=settings.out_of_range)
-    return calibration, calibration(scores, excess)
+    return Calibration.fit(scores, excess, out_of_range=settings.out_of_range), scores
 
 
 def _rarities(
@@ -159,19 +156,24 @@ def _cross_validate(
     examples: Examples,
     settings: ModelSettings,
     rng: np.random.Generator,
-) -> tuple[Floats, Floats]:
-    """The labelled rows' out-of-fold rarities, and the reference's median ones in the same fits."""
-    held_out = np.full(len(scaled.matrix), np.nan)
+) -> tuple[Floats, Indices]:
+    """The labelled rows' out-of-fold rarities, and the reference rows that seem ordinary."""
+    held_out, raw = np.full((2, len(scaled.matrix)), np.nan)
     likeness = []
     for rows in track(list(_folds(examples, folds, rng)), "Cross-validating"):
         detector, data = new_detector(), _training_data(scaled, examples, without=rows)
         if len(data.anomalies) < detector.min_anomalies or not len(data.traffic):
             continue
         detector.fit(data)
-        calibration, rarities = _calibrate(detector, scaled, examples.reference, settings)
-        likeness.append(rarities)
-        held_out[rows] = _rarities(detector, calibration, scaled, rows)
-    return held_out, np.median(likeness or [np.zeros(len(examples.reference))], axis=0)
+        calibration, scores = _calibrate(detector, scaled, examples.reference, settings)
+        likeness.append(scores)
+        raw[rows] = checked_scores(detector, scaled.matrix[rows])
+        held_out[rows] = calibration(raw[rows], scaled.excess[rows])
+    if not likeness:
+        return held_out, examples.reference
+    known = raw[examples.anomalies]
+    kept = ordinary_rows(np.median(likeness, axis=0), known[~np.isnan(known)], settings.alert_rate)
+    return held_out, examples.reference[kept]
 
 
 def _folds(examples: Examples, count: int, rng: np.random.Generator) -> Iterator[Indices]:
