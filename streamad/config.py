@@ -1,6 +1,7 @@
 """The settings of `streamad.toml`, which docs/configuration.md describes."""
 
 import math
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -68,6 +69,8 @@ EndpointT = TypeVar("EndpointT", bound=Endpoint)
 
 
 class SourceSettings(Endpoint):
+    url: str = ""
+    """It may come from the command line, with the rest of these from the file."""
     format: str | None = None
     group: str | None = None
     until_end: bool = False
@@ -197,6 +200,7 @@ class RetrainSettings(Section):
 class RetentionSettings(Section):
     max_age: Seconds = 30 * 86_400
     max_alerts: int = Field(default=1_000_000, ge=0)
+    max_dead_letters: int = Field(default=1_000_000, ge=0)
     alerts_per_second: float = Field(default=100, ge=0)
 
 
@@ -247,6 +251,7 @@ def load_config(path: Path | None = None, overrides: Mapping[str, Any] | None = 
     """The file's settings, under the environment's, under the overrides that are not None."""
     if path is None and DEFAULT_FILE.exists():
         path = DEFAULT_FILE
+    _check_variables()
     try:
         settings = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
         settings = _merged(settings, EnvSettingsSource(_Environment)())
@@ -258,6 +263,17 @@ def load_config(path: Path | None = None, overrides: Mapping[str, Any] | None = 
         raise StreamadError(f"a STREAMAD_ variable is not valid: {error}") from None
     with explained(Config):
         return Config.model_validate(_merged(settings, overrides or {}))
+
+
+def _check_variables() -> None:
+    """Other programs may share the prefix, so only a near miss counts as a mistake."""
+    known = [name.upper() for name in Config.model_fields]
+    for variable in (name for name in os.environ if name.startswith("STREAMAD_")):
+        name = variable.removeprefix("STREAMAD_").partition("__")[0].upper()
+        if not {name, name.partition("_")[0]} & set(known) and (
+            hint := nearest(name, known, cutoff=0.8)
+        ):
+            raise StreamadError(f"unknown variable {variable}{hint}")
 
 
 def _merged(base: Any, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Daemon:
         observers: Sequence[Observer] = (),
         tick_records: int = TICK_RECORDS,
     ) -> None:
-        if config.source is None:
+        if not (config.source and config.source.url):
             raise StreamadError("there is no source; give --source, or [source] in streamad.toml")
         settings = config.model
         if settings.file is None or "detector" in settings.model_fields_set:  # fail early
@@ -77,11 +77,13 @@ class Daemon:
             source, delivery = self._connect(recorder, restart)
             if seed:
                 self._seed(seed)
-            if self._config.verdicts:
+            if self._config.verdicts and self._config.verdicts.url:
                 self._feed_verdicts(self._config.verdicts)
             held = [] if self._has_model() else self._warm_up(source)
             if self._has_model():
                 self._score(source, delivery, recorder, held)
+            else:
+                delivery.finish(input_ended=False)
 
     def _connect(self, recorder: Recorder, restart: bool) -> tuple[Source, Delivery]:
         with self.pipeline.read() as tx:

@@ -28,7 +28,13 @@ class Labeller:
     def read(self, url: str, label: bool | None, whole: bool) -> list[Verdict]:
         """All of a file's verdicts, or an error: a file that is half taken is hard to put right."""
         found = []
-        for batch in read_data(url, self._config):
+        # Only whole records are written as the source's are.
+        config = (
+            self._config
+            if whole
+            else self._config.model_copy(update={"source": self._config.verdicts})
+        )
+        for batch in read_data(url, config):
             some_more, problems = self._intake.verdicts(batch, self._who, label, whole)
             for letter in batch.reject(problems).dead_letters:
                 raise StreamadError(f"{letter.position}: {letter.reason}; no verdict was stored")

@@ -1,8 +1,11 @@
 """`streamad run --workers N`: several daemons on one host. Kafka's group shares out the work."""
 
 import logging
+import math
 import subprocess
 import threading
+import time
+from collections import deque
 from collections.abc import Sequence
 
 from streamad.background import stopped_by_signals
@@ -12,6 +15,7 @@ from streamad.errors import StreamadError
 log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.2
+REPLACED = 4  # in a minute; a worker that keeps dying would keep the whole group rebalancing
 
 
 def check_shareable(config: Config, restart: bool) -> None:
@@ -30,17 +34,19 @@ def supervise(command: Sequence[str], count: int) -> int:
     def start() -> subprocess.Popen[bytes]:
         return subprocess.Popen(command, process_group=0)  # so that Ctrl-C reaches each only once
 
-    stop = threading.Event()
+    stop, deaths = threading.Event(), deque([-math.inf] * REPLACED, REPLACED)
     with stopped_by_signals(stop):
         workers = [start() for _ in range(count)]
         while not stop.wait(LOOK_SECONDS):
             for index, worker in enumerate(workers):
-                if (worker.poll() or 0) < 0:
+                if (worker.poll() or 0) < 0 and time.monotonic() - deaths[0] > 60:
+                    deaths.append(time.monotonic())
                     log.warning("worker %d was killed, and is replaced", worker.pid)
                     workers[index] = start()
             statuses = [worker.returncode for worker in workers]
             if any(statuses) or None not in statuses:
                 break
+        failed = any(worker.poll() for worker in workers)
         for worker in workers:
             worker.terminate()
-        return max(0, *(worker.wait() for worker in workers))
+        return max(int(failed), *(worker.wait() for worker in workers))

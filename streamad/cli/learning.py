@@ -45,7 +45,11 @@ def label(
         raise StreamadError("give an id with --anomaly or --normal, or else --from FILE")
     if not (record_id or verdicts or records or unmatched):
         raise StreamadError("give an id, --from FILE or --records FILE")
-    labeller = Labeller(*open_pipeline(config, pipeline, create=not unmatched), who or user())
+    # A mistyped name must not make a pipeline for the verdicts to vanish in.
+    opened = open_pipeline(
+        config, pipeline, "first" if record_id or verdicts else "any" if records else "none"
+    )
+    labeller = Labeller(*opened, who or user())
     if unmatched:
         rows = [
             (row.record_id, moment(row.at), row.who, row.matches) for row in labeller.unmatched()

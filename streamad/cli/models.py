@@ -93,7 +93,9 @@ def export(
 ) -> None:
     """Write a stored model to a file."""
     from streamad.store import models
+    from streamad.stream.offline import check_output
 
+    check_output(output)
     opened, _ = open_pipeline(config, pipeline)
     with opened.read() as tx:
         model = model or _live(models.live_id(tx))

@@ -12,7 +12,7 @@ from streamad.cli.output import LogFormat
 
 if TYPE_CHECKING:
     from streamad.config import Config
-    from streamad.store.pipeline import Pipeline
+    from streamad.store.pipeline import Creating, Pipeline
 
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", "-c", help="Settings, in place of streamad.toml.")
@@ -26,7 +26,7 @@ Logs = Annotated[
 
 
 def open_pipeline(
-    path: Path | None, name: str | None, create: bool = False
+    path: Path | None, name: str | None, create: Creating = "none"
 ) -> tuple[Pipeline, Config]:
     from streamad.config import load_config
     from streamad.store.pipeline import Pipeline

@@ -29,6 +29,6 @@ def review(
 
     log_to_stderr(log_format)
     settings = load_config(config, {"name": pipeline, "review": {"host": host, "port": port}})
-    desk, stop = Desk(Pipeline.open(settings, create=False), settings), threading.Event()
+    desk, stop = Desk(Pipeline.open(settings, create="none"), settings), threading.Event()
     with stopped_by_signals(stop), serving(desk):
         stop.wait()

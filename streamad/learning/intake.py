@@ -1,6 +1,7 @@
 """Reads verdicts from records: the rows of a file, or the messages of a topic."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,7 @@ from streamad.store.verdicts import Verdict
 LABELS = dict.fromkeys(("1", "true", "yes", "anomaly", "fraud"), True) | dict.fromkeys(
     ("0", "false", "no", "normal", "ok"), False
 )
+KEY = re.compile(r"(\d+-)?\d+-[0-9a-f]{8}|given-[0-9a-f]{16}")
 OWN_COLUMNS = ("id", "label", "who", "note")
 LEAST_FIELDS = 3  # for loose columns to count as a record while there is no model to ask
 
@@ -39,7 +41,8 @@ class Intake:
     def stored_id(self, record_id: str) -> str:
         """The id as results show it, if the id field is a hashed one."""
         privacy = Privacy(self.fields)
-        return privacy.hashed(record_id) if privacy.hashes(self.fields.id or "") else record_id
+        hashed = privacy.hashes(self.fields.id or "") and not KEY.fullmatch(record_id)
+        return privacy.hashed(record_id) if hashed else record_id
 
     def verdicts(
         self, batch: Batch, who: str, label: bool | None = None, whole: bool = False
@@ -51,7 +54,7 @@ class Intake:
         labels = _texts(table, "label", self.fields.label or "label")
         whos, notes = _texts(table, "who"), _texts(table, "note")
         found, problems = [], {}
-        for row, record in enumerate(self._carried(table, whole or not any(ids))):
+        for row, record in enumerate(self._carried(table, whole)):
             text, record_id = labels[row], ids[row]
             anomaly = LABELS.get(text.lower()) if text else label
             if anomaly is None:
@@ -59,7 +62,7 @@ class Intake:
                     f"the label {text or ''!r} is not anomaly, normal, true, false, 1 or 0"
                 )
             elif not (record_id or record):
-                problems[row] = "the verdict has neither an id nor a record"
+                problems[row] = "the verdict has neither an `id` nor the fields of a record"
             else:
                 name = record_id and self.stored_id(record_id)
                 note = "" if hides(self.fields, "note") else notes[row] or ""
@@ -84,7 +87,11 @@ class Intake:
         tables = (self._with_derived(table_of(each, len(table))) for each in (nested, loose))
         cleaned = (records_of(Privacy(self.fields).table(each)) for each in tables)
         for inner, outer in zip(*cleaned, strict=True):
-            yield inner or (outer if whole or self._is_whole(list(outer)) else None)
+            stated = inner or (outer if whole else {})
+            if stated and (not self._known() or self._overlap(stated)):
+                yield stated
+            else:
+                yield outer if self._is_whole(outer) else None
 
     def _with_derived(self, table: pa.Table) -> pa.Table:
         """An exported record has them already, and may no longer have what they came from."""
@@ -96,11 +103,14 @@ class Intake:
         own = (field for field in fields if field.name not in self.fields.computed)
         return {field.name.casefold() for field in own if field.kind not in ("id", "ignored")}
 
-    def _is_whole(self, names: Sequence[str]) -> bool:
+    def _overlap(self, names: Collection[str]) -> int:
+        return len(self._known().intersection(map(str.casefold, names)))
+
+    def _is_whole(self, names: Collection[str]) -> bool:
         """Whether these are a record's fields, and not remarks such as a chargeback's date."""
         if not (known := self._known()):
             return len(names) >= LEAST_FIELDS
-        return 2 * len(known.intersection(map(str.casefold, names))) > len(known)
+        return 2 * self._overlap(names) > len(known)
 
 
 def _texts(table: pa.Table, *names: str) -> list[str | None]:

@@ -34,7 +34,9 @@ class Learner:
         with pipeline.read() as tx:
             self._reported: int = models.history(tx, most=1)[0].id
             self._live = models.live_id(tx)
-        self._adopt(models.load_live(pipeline, config.model.device))
+        model = models.load_live(pipeline, config.model.device)
+        self._prepared = Scorer(model, config).fields
+        self._adopt(model)
         self._tidy()
 
     def see(self, scored: Scored) -> None:
@@ -104,5 +106,13 @@ class Learner:
             self._live = live
 
     def _adopt(self, model: Model) -> None:
-        self.scorer, self.drift = Scorer(model, self._config), DriftWatch(model)
+        scorer = Scorer(model, self._config)
+        new, old = scorer.fields, self._prepared
+        computed = (
+            new.derived.items() <= old.derived.items()
+            and new.windows.items() <= old.windows.items()
+        )
+        if not computed or new.filter != old.filter or (new.windows and new.time != old.time):
+            raise StreamadError(f"{model.id} has other windows, derived fields or filter: restart")
+        self.scorer, self.drift = scorer, DriftWatch(model)
         log.info("scoring with model %s (%s)", model.id, model.card.detector)

@@ -27,6 +27,7 @@ class Material:
     verdicts: int = 0
     accepted: int = 0
     """Records in storms that have joined the sample."""
+    storms: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, tx: Transaction, now: float) -> Self:
@@ -37,6 +38,7 @@ class Material:
             max((period.at for period in periods), default=0),
             verdicts.applied(tx),
             sum(storm.records for storm in known if storm.accepted),
+            tuple(storm.id for storm in known if storm.accepted),
         )
 
 

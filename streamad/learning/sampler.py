@@ -11,7 +11,7 @@ from streamad.config import Config
 from streamad.model.scoring import Scored
 from streamad.records.tables import concatenated
 from streamad.store.pipeline import Row
-from streamad.store.sample import DRAW, KEY, STEP, Period, Policy
+from streamad.store.sample import DRAW, STEP, Period, Policy, keyed
 
 PERIOD_SECONDS = 10.0
 EXPECTED_ALERTS = 2  # in a full period, and in the stretch of periods that decides on a storm
@@ -53,10 +53,7 @@ class Sampler:
         rows = np.flatnonzero(draws < period.rate)
         if len(rows) or not period.parts:
             drawn = scored.batch if len(rows) == len(draws) else scored.batch.take(rows)
-            own = drawn.table.select([n for n in drawn.table.schema.names if n not in (KEY, DRAW)])
-            period.parts.append(
-                own.append_column(KEY, drawn.keys).append_column(DRAW, [draws[rows]])
-            )
+            period.parts.append(keyed(drawn).append_column(DRAW, [draws[rows]]))
         period.ended = now
         period.seen += len(draws)
         period.alerts += len(scored.alerts)

@@ -38,7 +38,7 @@ def due(tx: Transaction, config: Config, live: Model, drift: str | None, now: fl
     new_verdicts = material.verdicts - before.verdicts
     if 0 < min(settings.after_verdicts, max(before.verdicts, FIRST_VERDICTS)) <= new_verdicts:
         return f"{new_verdicts} new verdicts"
-    if material.accepted > 1.5 * before.accepted:
+    if set(material.storms) - set(before.storms) or material.accepted > 1.5 * before.accepted:
         return "a storm has joined the sample"
     new_traffic = material.until > before.until
     if drift and new_traffic and waited >= DRIFT_GAP * settings.min_gap:

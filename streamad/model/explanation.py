@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from streamad.model.model import Model
 from streamad.records.schema import find_column
-from streamad.records.tables import json_value
+from streamad.records.tables import json_value, python_values
 from streamad.records.values import Floats
 
 CANDIDATES = 12  # the fields farthest from their usual values, which are all that get tried
 MOST_REASONS = 3
 LEAST_SHARE = 0.1  # of the greatest effect, for a field to be named
 FARTHEST = 100  # standard deviations, past which distance adds no weight
+LONGEST_TEXT = 200  # characters of a value, so that no record makes a result too large to send
 
 
 class Reason(msgspec.Struct, frozen=True):
@@ -70,4 +71,6 @@ def _reason(model: Model, table: pa.Table, features: Floats, row: int, index: in
     if field.kind == "boolean":
         return Reason(field.name, None if np.isnan(number) else bool(number), bool(typical))
     column = find_column(table, field.name)
-    return Reason(field.name, None if column is None else json_value(column[row].as_py()), typical)
+    value = None if column is None else json_value(python_values(column[row : row + 1])[0])
+    shown = (each[:LONGEST_TEXT] if isinstance(each, str) else each for each in (value, typical))
+    return Reason(field.name, *shown)

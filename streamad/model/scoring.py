@@ -24,6 +24,7 @@ from streamad.records.schema import find_column
 from streamad.records.values import Floats
 
 EXPLAINED = 16  # of a batch's alerts, the worst first, and one more for each hundred records
+LONGEST_ID = 100_000  # bytes; with a longer one, a result might be too large to send
 
 _encode = msgspec.json.Encoder().encode
 
@@ -48,6 +49,8 @@ def record_ids(batch: Batch, id_field: str | None) -> pa.StringArray:
     if column is None:
         return batch.keys
     ids = values.texts(column)
+    if ids.nbytes > LONGEST_ID:
+        ids = pc.if_else(pc.less_equal(pc.binary_length(ids), LONGEST_ID), ids, None)
     return pc.coalesce(ids, batch.keys) if ids.null_count else ids
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streamad.config import FieldKind
 from streamad.records import values
@@ -52,7 +53,7 @@ def column_or_nulls(table: pa.Table, name: str) -> Column:
 
 def read_columns(table: pa.Table, fields: Iterable[Field]) -> Columns:
     """Each field's values. An absent field is missing; an unreadable value is a problem."""
-    columns = Columns({}, {})
+    columns, table = Columns({}, {}), _across_cases(table)
     for field in fields:
         column = column_or_nulls(table, field.name)
         if field.kind not in PARSERS:
@@ -65,6 +66,21 @@ def read_columns(table: pa.Table, fields: Iterable[Field]) -> Columns:
                 f"field {field.name!r}: {shown!r} is not a {field.kind}{_hint(shown)}"
             )
     return columns
+
+
+def _across_cases(table: pa.Table) -> pa.Table:
+    """Where records spell a name in several ways, each spelling has the values of all."""
+    names = table.schema.names
+    folded = [name.strip().casefold() for name in names]
+    if len(set(folded)) == len(names):
+        return table
+    for index, name in enumerate(names):
+        twins = [table[twin] for twin, other in enumerate(folded) if other == folded[index]]
+        if len(twins) > 1:
+            table = table.set_column(
+                index, name, pc.coalesce(*map(values.texts, [table[index], *twins]))
+            )
+    return table
 
 
 def _hint(text: str) -> str:

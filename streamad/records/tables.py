@@ -4,6 +4,8 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from types import NoneType
 from typing import Any, get_args
 
 import msgspec
@@ -15,6 +17,8 @@ from numpy.typing import NDArray
 from streamad.config import FieldKind
 from streamad.errors import StreamadError
 from streamad.records import values
+
+_PLAIN: dict[type, pa.DataType] = {str: pa.string(), int: pa.int64(), float: pa.float64()}
 
 
 def as_table(data: Any) -> pa.Table:
@@ -109,12 +113,12 @@ def without_empty(table: pa.Table) -> pa.Table:
 
 def column_of(items: Sequence[Any]) -> pa.Array:
     """Python values as a column: of their own type if they share a plain one, else of text."""
-    try:
-        column = pa.array(items)
-        if not pa.types.is_nested(column.type):
-            return column
-    except (pa.ArrowException, OverflowError):
-        pass
+    kinds = {float} if isinstance(items, np.ndarray) else set(map(type, items)) - {NoneType}
+    if not kinds & {list, dict, tuple}:
+        with suppress(pa.ArrowException, OverflowError):
+            column = pa.array(items, _PLAIN.get(*kinds) if len(kinds) == 1 else None)
+            if not pa.types.is_nested(column.type):
+                return column
     return pa.array(map(values.text_of, items), pa.string())
 
 
@@ -148,8 +152,17 @@ def _exact_floats(column: values.Column) -> values.Column:
 
 def records_of(table: pa.Table) -> list[dict[str, Any]]:
     """The rows as values that JSON can hold, without their missing fields."""
-    rows = (zip(row, map(json_value, row.values()), strict=True) for row in table.to_pylist())
+    names = table.column_names
+    columns = (map(json_value, python_values(column)) for column in table.columns)
+    rows = (zip(names, row, strict=True) for row in zip(*columns, strict=True))
     return [{name: value for name, value in row if value is not None} for row in rows]
+
+
+def python_values(column: values.Column) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):  # a time that Python cannot hold
+        return [None if math.isnan(at) else at for at in values.times(column).values.tolist()]
 
 
 def json_value(value: Any) -> Any:

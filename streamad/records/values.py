@@ -88,7 +88,10 @@ def text_of(value: Any) -> str | None:
         return None if math.isnan(value) else f"{value:.0f}" if value.is_integer() else str(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return msgspec.json.encode(value, enc_hook=str).decode()
+    try:
+        return msgspec.json.encode(value, enc_hook=str).decode()
+    except RecursionError:
+        return "(nested too deep)"
 
 
 def _as_strings(column: pa.Array) -> pa.StringArray:

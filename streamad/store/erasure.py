@@ -29,6 +29,9 @@ def expire(tx: Transaction, limits: RetentionSettings, now: float) -> None:
     newest_first = tx.select(records, records.c.at).order_by(records.c.at.desc())
     if (last := tx.value(newest_first.offset(limits.max_alerts))) is not None:
         tx.delete(records, unjudged, records.c.at <= last)
+    newest_first = tx.select(dead_letters, dead_letters.c.id).order_by(dead_letters.c.id.desc())
+    if (last := tx.value(newest_first.offset(limits.max_dead_letters))) is not None:
+        tx.delete(dead_letters, dead_letters.c.id <= last)
     models.prune(tx)
 
 

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import sqlalchemy as sa
 
@@ -21,6 +21,8 @@ LEASE_SECONDS = 15.0
 MOST_PARAMETERS = 5_000
 
 Row = sa.Row[*tuple[Any, ...]]
+Creating = Literal["any", "first", "none"]
+"""Which pipeline may be made if it is not there: "first" is one in a store that has none."""
 
 
 def endpoint_name(endpoint: Endpoint) -> str:
@@ -114,15 +116,15 @@ class Pipeline:
             self._id: int = connection.scalar(find) or connection.execute(add).scalar_one()
 
     @classmethod
-    def open(cls, config: Config, *, create: bool = True) -> Self:
+    def open(cls, config: Config, *, create: Creating = "any") -> Self:
         """The pipeline that the settings name, or else the only one in the store."""
-        name = config.name or (config.source and endpoint_name(config.source))
-        database = Database(config.store, create=create and bool(name))
+        name = config.name or (config.source and config.source.url and endpoint_name(config.source))
+        database = Database(config.store, create=create != "none" and bool(name))
         with database.transaction(write=False) as connection:
             names = connection.scalars(sa.select(pipelines.c.name)).all()
         if not name and len(names) == 1:
             name = names[0]
-        if not name or not (create or name in names):
+        if not name or not (name in names or create == "any" or (create == "first" and not names)):
             wanted = f"there is no pipeline {name!r}" if name else "name a pipeline with --pipeline"
             raise StreamadError(f"{wanted}; the store has {some(names, 20) or 'none'}")
         return cls(database, name)

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from streamad.config import Config
 from streamad.model.reference import full_size
+from streamad.records.batch import Batch
 from streamad.records.tables import concatenated
 from streamad.records.values import Floats
 from streamad.store.pipeline import Row, Transaction
@@ -43,6 +44,12 @@ class Period(NamedTuple):
     seen: int
     rate: float
     rows: pa.Table
+
+
+def keyed(batch: Batch) -> pa.Table:
+    """The batch's records with their keys. A record's own field cannot take our columns' names."""
+    own = [name for name in batch.table.schema.names if name not in (KEY, DRAW)]
+    return batch.table.select(own).append_column(KEY, batch.keys)
 
 
 def add(tx: Transaction, period: Period, storm: int | None) -> None:

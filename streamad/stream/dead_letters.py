@@ -4,6 +4,7 @@ import base64
 import logging
 import time
 from collections import deque
+from dataclasses import replace
 
 import msgspec
 
@@ -16,11 +17,13 @@ log = logging.getLogger(__name__)
 WINDOW = 1_000  # the latest records, of which too many may not be dead letters
 LEAST_RECORDS = 200
 LEAST_AT_END = 5
+MOST_SENT = 500_000  # bytes of a record, so that its dead letter fits in a message
 LOGGED = 10  # dead letters a minute; the rest are only counted
 
 
 def dead_letter_messages(scored: Scored) -> list[bytes]:
-    return list(map(encode_dead_letter, scored.batch.dead_letters))
+    letters = scored.batch.dead_letters
+    return [encode_dead_letter(replace(each, payload=each.payload[:MOST_SENT])) for each in letters]
 
 
 def encode_dead_letter(letter: DeadLetter) -> bytes:

@@ -16,6 +16,8 @@ from streamad.stream.interfaces import Sink
 
 log = logging.getLogger(__name__)
 
+_STARTS = (b'{"id":', b'{"position":', b"\0")  # a power cut may leave zeros
+
 
 def open_file_sink(settings: SinkSettings) -> Sink:
     if settings.address == "-":
@@ -99,7 +101,9 @@ class FileSink(Sink):
             return False
         # What follows the checkpoint is ours only if the last run was cut off while writing it.
         same_file = state["length"] or state["inode"] == os.fstat(self._file.fileno()).st_ino
-        return size == state["length"] or bool(same_file and not state.get("finished"))
+        tail = os.pread(self._file.fileno(), 16, state["length"])
+        like_ours = any(tail[: len(start)] == start[: len(tail)] for start in _STARTS)
+        return not tail or bool(same_file and like_ours and not state.get("finished"))
 
     def _write_out(self) -> None:
         while self._unwritten:

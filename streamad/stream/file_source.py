@@ -22,6 +22,7 @@ from streamad.stream.rotation import Bookmarks, Reader, reader_of, reading_order
 log = logging.getLogger(__name__)
 
 LEAST_BYTES = 4  # to tell what a file holds
+MOST_OPEN = 64  # files that are followed through an open handle
 SETTLING = 2.0  # seconds without a change, after which a compressed file counts as complete
 
 
@@ -50,7 +51,7 @@ class FileSource(Source):
         self._settings = settings
         self._open: dict[Path, _OpenFile] = {}
         self._waiting: list[Path] = []
-        self._done: dict[Path, tuple[int, int]] = {}  # complete files, and how to know them again
+        self._done: dict[Path, tuple[int, ...]] = {}  # closed files, and how to see a change
         self._traced: set[Path] = set()
         self._pipe: _OpenFile | None = None
         self._resumed = False
@@ -108,6 +109,7 @@ class FileSource(Source):
         if (opened := self._open.get(path) or self._open_file(path)) is None:
             return None
         final = opened.is_complete or opened.was_moved(path)
+        resting = _mark(path) if len(self._open) > MOST_OPEN else None
         if (batch := opened.reader.read(final)) is not None:
             end = {opened.key: opened.reader.position() | {"path": str(path)}}
             self._bookmarks.positions |= end
@@ -117,6 +119,9 @@ class FileSource(Source):
                 self._done[path] = mark
             self._open.pop(path).file.close()
             self._traced.discard(path)
+        elif resting:  # it is opened again, at its bookmark, when it changes
+            self._done[path] = resting
+            self._open.pop(path).file.close()
         return None
 
     def _open_file(self, path: Path) -> _OpenFile | None:
@@ -165,9 +170,9 @@ class FileSource(Source):
             log.info("resuming %s where it was left; --restart begins again", path)
 
 
-def _mark(path: Path) -> tuple[int, int] | None:
+def _mark(path: Path) -> tuple[int, ...] | None:
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_ino, status.st_mtime_ns
+    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -30,9 +30,13 @@ from streamad.stream.kafka.history import Period, read_period
 
 log = logging.getLogger(__name__)
 
+SQLITE = b"SQLite format 3"
+
 
 def settings_for(url: str, config: Config) -> SourceSettings:
     """A file or a topic is read as `[source]` says, if that is of the same kind."""
+    if not url:
+        raise StreamadError("the name of the data is empty")
     settings = SourceSettings(url=url)
     if config.source and config.source.scheme == settings.scheme:
         settings = config.source.model_copy(update={"url": url})
@@ -50,9 +54,11 @@ def period_of(since: str | None, until: str | None) -> Period | None:
     return period if since or until else None
 
 
-def check_output(output: Path, url: str) -> None:
-    if feeds(Endpoint(url=str(output)), Endpoint(url=url)):
+def check_output(output: Path, *inputs: str) -> None:
+    if any(feeds(Endpoint(url=str(output)), Endpoint(url=url)) for url in inputs if url):
         raise StreamadError(f"{output} is the input; name another file to write")
+    if output.suffix == ".toml" or (output.is_file() and _head(output) == SQLITE):
+        raise StreamadError(f"{output} is for settings or a store; name another file to write")
     if not output.parent.is_dir():
         raise StreamadError(f"cannot write {output}: there is no folder {output.parent}")
 
@@ -78,7 +84,7 @@ def score_to(output: Path | None, url: str, config: Config, period: Period | Non
     assert config.model.file
     scorer = Scorer(Model.from_file(config.model.file, config.model.device), config)
     guard = _guard(config)
-    with _opened(output, url) as file:
+    with _opened(output, url, str(config.model.file)) as file:
         for batch in _prepared(url, config, scorer.fields, period):
             scored = scorer.score(batch)
             guard.count(scored.batch)
@@ -107,6 +113,11 @@ def _prepared(
             yield prepared
 
 
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(SQLITE))
+
+
 def _moment(text: str) -> float:
     """A date and time, or a duration before now."""
     with suppress(ValueError):
@@ -121,10 +132,10 @@ def _guard(config: Config) -> DeadLetterGuard:
     return DeadLetterGuard((config.source or SourceSettings(url="-")).max_dead_share)
 
 
-def _opened(output: Path | None, url: str) -> AbstractContextManager[IO[bytes]]:
+def _opened(output: Path | None, *inputs: str) -> AbstractContextManager[IO[bytes]]:
     if output is None or output == Path("-"):
         return nullcontext(sys.stdout.buffer)
-    check_output(output, url)
+    check_output(output, *inputs)
     if output.suffix in (".csv", ".parquet"):
         raise StreamadError(f"results are JSON lines; write them to {output.with_suffix('.jsonl')}")
     return replacing(output)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from streamad.features.preparation import Preparation
 from streamad.records.batch import Batch
 from streamad.records.privacy import Privacy
 from streamad.records.tables import concatenated
-from streamad.store.sample import KEY
+from streamad.store.sample import keyed
 from streamad.stream.interfaces import Source
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def gather(
         if (batch := source.poll()) is not None:
             batch = preparation.filtered(batch)
             check(batch)
-            batches.append(batch)
+            _hold(batches, batch)
             records, dead = records + len(batch), dead + len(batch.dead_letters)
         if time.monotonic() - reminded >= REMINDER:
             reminded = time.monotonic()
@@ -55,10 +56,18 @@ def gather(
     return batches
 
 
+def _hold(batches: list[Batch], batch: Batch) -> None:
+    """Batches without records are joined, since a filter may give nothing else for days."""
+    if batches and not len(batch) and not len(batches[-1]) and not batches[-1].dead_letters:
+        last = batches.pop()
+        batch = replace(batch, end=last.end | batch.end, filtered=last.filtered + batch.filtered)
+    batches.append(batch)
+
+
 def traffic(batches: list[Batch], fields: FieldSettings) -> pa.Table:
     """The records to fit to, as they will be when they are scored, each with its key."""
     prepared = map(Privacy(fields).batch, map(Preparation(fields).batch, filter(len, batches)))
-    return concatenated([each.table.append_column(KEY, each.keys) for each in prepared])[:FULL]
+    return concatenated(list(map(keyed, prepared)))[:FULL]
 
 
 def while_idling(source: Source, work: Callable[[], T]) -> T:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamad.config import SourceSettings
-from streamad.errors import UnavailableError
+from streamad.errors import StreamadError, UnavailableError
 from streamad.records.batch import Batch, Positions
 from streamad.records.decoder import Decoder
 from streamad.records.formats import format_named
@@ -18,6 +18,7 @@ from streamad.stream.kafka.clients import Fetched, Topic
 log = logging.getLogger(__name__)
 
 LAG_INTERVAL = 1.0  # seconds
+REWIND_SECONDS = 120.0
 
 
 class KafkaSource(Source):
@@ -36,7 +37,11 @@ class KafkaSource(Source):
     def open(self, positions: Positions | None, on_revoke: Callable[[], None]) -> None:
         self._restart = positions is None
         self._consumer = self._topic.consumer(self._settings.group or "streamad")
-        self._consumer.subscribe(on_revoke)
+        opened = False
+        self._consumer.subscribe(lambda: on_revoke() if opened else None)
+        if self._restart:
+            self._rewind()
+        opened = True
 
     def poll(self) -> Batch | None:
         if not self._fetched:
@@ -65,6 +70,15 @@ class KafkaSource(Source):
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _rewind(self) -> None:
+        """Commit the start before the sinks are emptied, or a crash now would skip all between."""
+        deadline = time.monotonic() + REWIND_SECONDS
+        while self.assignment is None or self._uncommitted:
+            if time.monotonic() > deadline:
+                raise StreamadError(f"cannot move the group {self._settings.group!r} to the start")
+            self.idle()
+            self.commit({})
 
     def _fetch(self, paused: bool) -> None:
         if paused or self._paused:  # again each time, since a rebalance forgets the pause
