@@ -63,7 +63,7 @@ def measure(workload: Workload) -> Iterator[Row]:
         url = f"kafka://{workload.broker}/{source}"
         settings = store | {"source": {"url": url}, "fields": {"id": "sent"}}
         task = {"source": source, "sink": sink, "client": "confluent", "only_alerts": False}
-        daemon = workload.start("product", "run", settings=settings, **task)
+        daemon = workload.start("product", "run", None, settings=settings, **task)
         try:
             yield from _phases(_Probe(workload, source, sink), Config.model_validate(settings))
         finally:

@@ -14,7 +14,9 @@ def measure(workload: Workload) -> Iterator[Row]:
     for name, suffix in (("run", ".parquet"), ("score", ".csv")):
         sink = {"sink": "results.jsonl", "only_alerts": False}
         tasks = (files.task(workload, suffix, copies) | sink for copies in SIZES)
-        yield _row(f"{name}, {suffix}", [workload.time("product", name, **task) for task in tasks])
+        yield _row(
+            f"{name}, {suffix}", [workload.time("product", name, None, **task) for task in tasks]
+        )
 
 
 def _backlog(workload: Workload, copies: int) -> Timing:
