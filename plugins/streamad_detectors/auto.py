@@ -75,7 +75,7 @@ class Auto(Detector):
         novelty, totals, trees = self.distance_weight * distances, np.zeros_like(distances), 0
         scores, places = np.empty_like(distances), np.arange(len(rows))
         for forest, cut in self.stages:
-            totals, trees = totals + forest.score(rows), trees + len(forest.roots)
+            totals, trees = totals + forest.score(rows, self.device), trees + len(forest.roots)
             scores[places] = latest = totals / trees + novelty
             (going,) = (latest >= cut).nonzero()
             if not len(going):

@@ -29,7 +29,7 @@ class TreeClassifier(Detector[OptionsT]):
         self.forest = Forest.from_trees(self.grow(rows, np.arange(len(rows)) < len(data.anomalies)))
 
     def score(self, rows: Matrix) -> Scores:
-        return self.forest.score(rows)
+        return self.forest.score(rows, self.device)
 
     def state(self) -> State:
         return self.forest.state()

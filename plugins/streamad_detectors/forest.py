@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from streamad import Matrix, State, StreamadError
 from streamad_detectors.small_trees import Floats, Indices, SmallTrees
+
+if TYPE_CHECKING:
+    from streamad_detectors.forest_in_torch import ForestInTorch
 
 _FEW_ROWS = 16
 """Fewer than this are faster to walk down even a small tree. The sums are exactly the same."""
@@ -72,14 +75,28 @@ class Forest:
     def state(self, prefix: str = "") -> State:
         return {prefix + field.name: getattr(self, field.name) for field in fields(self)}
 
-    def score(self, rows: Matrix) -> Floats:
+    def score(self, rows: Matrix, device: str = "auto") -> Floats:
         """For each row, the sum of the values of the leaves that it reaches."""
         if rows.shape[1] < self._width:
             raise StreamadError("The model is damaged: its trees use columns that it lacks")
         rows = np.ascontiguousarray(rows, dtype=np.float32)
+        if device.startswith("cuda"):  # only when asked for: it is not known to be faster
+            return self.in_torch(device).score(rows)
         if self._small and len(rows) >= _FEW_ROWS:
             return self._small.score(rows, self._width)
         return _descend(rows, self.roots, self._depths, *self._nodes)
+
+    def in_torch(self, device: str) -> "ForestInTorch":
+        from streamad_detectors.forest_in_torch import ForestInTorch  # torch is slow to import
+
+        if device not in self._copies:
+            arrays = self.roots, *self._nodes
+            self._copies[device] = ForestInTorch(arrays, int(self._depths.max()), device)
+        return self._copies[device]
+
+    @cached_property
+    def _copies(self) -> dict[str, "ForestInTorch"]:
+        return {}
 
     @property
     def _nodes(self) -> tuple[Indices, Indices, Floats, Floats]:

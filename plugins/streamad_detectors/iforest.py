@@ -33,7 +33,7 @@ class IsolationForest(Detector[IsolationForestOptions]):
         )
 
     def score(self, rows: Matrix) -> Scores:
-        return np.exp2(-self.forest.score(rows))
+        return np.exp2(-self.forest.score(rows, self.device))
 
     def state(self) -> State:
         return self.forest.state()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from streamad.detector import Scaling
 from streamad.errors import StreamadError, some
-from streamad.features.fields import FieldEncoding, fit_field
+from streamad.features.fields import FieldEncoding, Time, fit_field
 from streamad.features.scaling import Scaler, Usual
 from streamad.records.schema import Columns, Field, Values, read_columns
 from streamad.records.values import Floats
@@ -57,7 +57,12 @@ class Encoder:
         return np.searchsorted(self.owners, np.arange(len(self.encodings)))
 
     def read(self, table: pa.Table) -> Columns:
-        return read_columns(table, self.fields)
+        columns = read_columns(table, self.fields)
+        for time in (each for each in self.encodings if isinstance(each, Time)):
+            reason = f"field {time.field.name!r} is a spreadsheet's serial date; save it as a date"
+            rows = time.serial_dates(columns.values[time.field.name])
+            columns.problems.update(dict.fromkeys(rows, reason))
+        return columns
 
     def features(self, values: Mapping[str, Values]) -> Floats:
         """An array with a row for each feature, not yet scaled."""

@@ -48,6 +48,12 @@ class Time(msgspec.Struct, frozen=True, tag=True):
     field: Field
     typical: str
     periods: list[int]
+    dated: bool
+    """Whether training saw real dates, and not the seconds since some start."""
+
+    def serial_dates(self, values: Floats) -> list[int]:
+        """The rows with a spreadsheet's count of days, which would pass for the start of 1970."""
+        return np.flatnonzero(self.dated & (values > 1e4) & (values < 1e5)).tolist()
 
     @property
     def width(self) -> int:
@@ -138,7 +144,7 @@ def _fit_time(field: Field, known: Floats) -> Time | None:
     periods = [period for period in (DAY, WEEK) if last - first >= 0.98 * period]
     busiest_hour = int(np.bincount((known % DAY // 3600).astype(np.intp)).argmax())
     typical = datetime.fromtimestamp(3600 * busiest_hour, UTC).strftime("%H:%M UTC")
-    return Time(field, typical, periods) if periods else None
+    return Time(field, typical, periods, dated=bool(first > 1e8)) if periods else None
 
 
 def _fit_endpoint(field: Field, values: pa.StringArray) -> Endpoint | None:

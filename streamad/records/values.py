@@ -72,6 +72,8 @@ def texts(column: Column) -> pa.StringArray:
     if pa.types.is_integer(column.type):
         return column.cast(pa.string())
     text = pc.utf8_trim_whitespace(_as_strings(column))
+    if b"\xc2\xa0" in bytes(text.buffers()[2] or b""):  # a no-break space, as editors put in
+        text = pc.replace_substring(text, "\xa0", " ")
     if pc.any(pc.ends_with(text, ".0")).as_py():
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
     if pc.any(capitals := pc.is_in(text, _CAPITAL_TRUTHS)).as_py():

@@ -1,5 +1,6 @@
 """The GPU path. Running out of its memory is simulated; the rest needs a real one."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,7 +12,9 @@ LABELS = [False] * 600 + [True] * 20
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("detector", ["feawad", "capsnet", "devnet", "deepsad", "dagmm", "iforest"])
+@pytest.mark.parametrize(
+    "detector", ["feawad", "capsnet", "devnet", "deepsad", "dagmm", "iforest", "auto"]
+)
 def test_cuda_agrees_with_the_cpu(detector):
     model = streamad.train(RECORDS, label=LABELS, detector=detector, device="cuda", folds=0)
     on_cpu = streamad.Model.from_bytes(model.to_bytes(), "cpu")
@@ -29,3 +32,9 @@ def test_running_out_of_memory_shrinks_the_batch(caplog):
     model.detector.network.register_forward_pre_hook(small_memory)
     assert model.score(RECORDS) == pytest.approx(expected)
     assert "scoring 128 rows a pass" in caplog.text
+
+
+def test_torch_descends_a_forest_to_exactly_the_same_sums():
+    rows = np.random.default_rng(0).random((500, 4), np.float32)
+    forest = streamad.train(rows, detector="iforest").detector.forest
+    assert forest.in_torch("cpu").score(rows).tolist() == forest.score(rows).tolist()

@@ -88,3 +88,14 @@ def test_the_hour_counts_once_the_sample_spans_a_day():
         {"ts": ["2030-01-01T13:00+01:00", "2030-01-01 00:00"], "amount": [0, 0]}
     )
     assert midnight > noon + 0.5
+
+
+def test_serial_dates_are_not_taken_for_1970():
+    model = streamad.train({"when": iso, "amount": rng.normal(size=N)}, detector="iforest")
+    with pytest.raises(streamad.StreamadError, match="'when' is a spreadsheet's serial date"):
+        model.score({"when": [45292.5], "amount": [0]})
+
+
+def test_a_no_break_space_is_a_space():
+    model = streamad.train({"city": rng.choice(["New York", "Oslo"], N)}, detector="iforest")
+    assert len(set(model.score({"city": ["New York", "New\xa0York"]}))) == 1
