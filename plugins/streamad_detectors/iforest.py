@@ -46,7 +46,8 @@ def _expected_depth(rows: NDArray[Any]) -> NDArray[np.float64]:
     """The mean number of random splits that isolate one of so many rows: the paper's c(n)."""
     others = np.maximum(rows - 1, 1)
     estimate = 2 * (np.log(others) + np.euler_gamma) - 2 * others / (others + 1)
-    return np.where(rows > 2, estimate, rows - 1).astype(np.float64)
+    depths: NDArray[np.float64] = np.where(rows > 2, estimate, rows - 1)
+    return depths
 
 
 def path_lengths(tree: Any) -> NDArray[np.float64]:

@@ -95,7 +95,7 @@ def _eliminate(
                 for row in range(len(block)):
                     ruled_out[row] |= mask if column[row] > limit else np.uint32(0)
             for row in range(len(block)):
-                leaf = trailing_zeros(~ruled_out[row])  # type: ignore[call-arg]
+                leaf: int = trailing_zeros(~ruled_out[row])  # type: ignore[call-arg]
                 sums[row] += leaves[np.uint32(leaf)]
     return totals
 

@@ -1,0 +1,34 @@
+"""`streamad bench auto`, on simulated records in the shape of the real ones."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+def test_unseen_attacks_and_alerts_are_measured(cli, folder, monkeypatch):
+    rng = np.random.default_rng(0)
+    attack = rng.choice(["normal", "neptune", "satan"], 4000, p=[0.9, 0.05, 0.05])
+    label = (attack != "normal").astype(np.int8)
+    numbers = {name: rng.normal(12 * (attack == name)) for name in ("neptune", "satan")}
+    part = rng.choice(["train", "test"], len(label), p=[0.8, 0.2])
+    streams = folder / "data" / "streams"
+    streams.mkdir(parents=True)
+    nslkdd = numbers | {"attack": attack, "difficulty": label, "part": part, "label": label}
+    pq.write_table(pa.table(nslkdd), streams / "nslkdd_raw.parquet")
+    pq.write_table(pa.table(numbers | {"Class": label}), streams / "creditcard.parquet")
+    monkeypatch.setenv("STREAMAD_DATA_DIR", str(folder / "data"))
+
+    outcome = cli("bench", "auto", "unseen", "alerts", "--seeds", 1, "--workers", 1)
+
+    assert outcome.status == 0, outcome.err
+    assert Path("bench-results/auto-unseen.md").read_text(encoding="utf-8") in outcome.out
+    trials = [json.loads(path.read_text()) for path in Path("bench-results/trials").iterdir()]
+    unseen, alerts = (
+        [t["metrics"][m] for t in trials if m in t["metrics"]] for m in ("auc_roc", "recall")
+    )
+    assert (len(unseen), len(alerts)) == (4, 2)
+    assert min(unseen) > 0.9
+    assert min(alerts) > 0.5
