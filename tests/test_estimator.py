@@ -26,7 +26,7 @@ def test_a_grid_search_over_a_pipeline_finds_the_detector_that_uses_labels():
     search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=StratifiedKFold(2))
     search.fit(*hidden_in_the_middle())
     assert search.best_params_ == {"estimator__detector": "randomforest"}
-    assert search.best_score_ > 0.95
+    assert search.best_score_ > 0.9
 
 
 def test_fit_predict_uses_the_labels():

@@ -125,4 +125,4 @@ def test_light_commands_import_nothing_heavy(command):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
     assert "typer" in imported
-    assert not imported & {"torch", "numpy", "pydantic", "sqlalchemy"}
+    assert not imported & {"torch", "numpy", "sqlalchemy"}

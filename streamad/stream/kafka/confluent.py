@@ -117,6 +117,7 @@ class Consumer(_Client):
         super().__init__(kafka.Consumer, topic, CONSUMER | {"group.id": group})
         self.assignment: list[int] | None = None
         self._ends: dict[int, int] = {}
+        self._given_up: set[int] = set()
 
     def subscribe(self, on_revoke: Callable[[], None]) -> None:
         self._on_revoke = on_revoke
@@ -130,7 +131,10 @@ class Consumer(_Client):
     def fetch(self, most: int) -> Fetched | None:
         messages = self._client.consume(1, PATIENCE)
         if messages and most > 1:
-            messages += self._client.consume(most - 1, BATCH_SECONDS)
+            self._given_up.clear()
+            more = self._client.consume(most - 1, BATCH_SECONDS)
+            # If its partition was given up meanwhile, the first message is the next owner's.
+            messages = more if messages[0].partition() in self._given_up else messages + more
         if any(map(Message.error, messages)):
             messages = [message for message in messages if not self._is_event(message)]
         if not messages:
@@ -207,7 +211,9 @@ class Consumer(_Client):
 
     def _lost(self, client: Any, partitions: list[TopicPartition]) -> None:
         self.assignment = None
+        client.resume(partitions)  # or one that comes back later would still be paused
         for each in partitions:
+            self._given_up.add(each.partition)
             self._ends.pop(each.partition, None)
 
 

@@ -71,7 +71,10 @@ def _connect(kind: Any, topic: Topic, defaults: dict[str, Any]) -> Any:
     except (errors.KafkaConfigurationError, ValueError, TypeError, AssertionError) as error:
         raise StreamadError(f"bad Kafka setting: {error}") from None
     except (errors.KafkaError, OSError) as error:
-        raise topic.unreachable(listener.cause or error) from None
+        cause = listener.cause or str(error)
+        if "disconnected" in cause and settings.get("sasl_mechanism"):  # before it said why
+            cause = "it hung up, so authentication failed or security.protocol is wrong"
+        raise topic.unreachable(cause) from None
     finally:
         logging.getLogger("kafka").removeHandler(listener)
 

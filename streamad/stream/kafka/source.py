@@ -81,7 +81,7 @@ class KafkaSource(Source):
             self.commit({})
 
     def _fetch(self, paused: bool) -> None:
-        if paused or self._paused:  # again each time, since a rebalance forgets the pause
+        if paused or self._paused:  # again each time, for the partitions of a rebalance
             self._consumer.pause(paused)
             self._paused = paused
         fetched = self._consumer.fetch(self._settings.batch_size)
