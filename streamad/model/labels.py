@@ -63,7 +63,7 @@ def true_labels(table: pa.Table, label: Any) -> NDArray[np.bool_]:
     if len(column) != table.num_rows:
         raise StreamadError(f"there are {len(column)} labels for {table.num_rows} rows")
     bad: NDArray[np.bool_] = values.booleans(column).values == 1
-    if not bad.any():
+    if isinstance(label, str) and not bad.any():
         seen = values.texts(column).drop_null().unique().to_pylist()
         log.warning("no label is 1, true or yes, so no anomaly is known; they are %s", some(seen))
     return bad
