@@ -31,7 +31,6 @@ class Faults:
         self._broker, self._store = broker, store
         self._outage = outage
         self._random = random.Random(seed)
-        self._failures = 0
 
     def inflict(self, count: int, records: int) -> dict[str, Any]:
         site = self._site
@@ -129,8 +128,7 @@ class Faults:
 
     def _replace_the_dead(self) -> None:
         site = self._site
-        self._failures += sum((worker.poll() or 0) > 0 for worker in site.workers)
-        site.workers = [worker for worker in site.workers if worker.returncode is None]
+        site.workers = [worker for worker in site.workers if worker.poll() is None]
         while len(site.workers) < WORKERS:
             site.start_worker()
 
@@ -140,7 +138,6 @@ class Faults:
         with suppress(StreamadError):  # what is still missing after the wait is counted as lost
             site.catch_up()
             site.wait_until(lambda: site.verdicts.copy() <= site.stored_verdicts(), "the verdicts")
-        self._failures += sum((worker.poll() or 0) > 0 for worker in site.workers)
         alerts = Counter(
             name for (name,) in site.stored(tables.records, tables.records.c.record_id)
         )
@@ -148,6 +145,7 @@ class Faults:
             outcome for (outcome,) in site.stored(tables.decisions, tables.decisions.c.outcome)
         )
         results, verdicts = site.results.copy(), site.verdicts.copy()
+        log = (site.folder / "workers.log").read_text(errors="replace").splitlines()
         return {
             "records sent": site.sent,
             "records lost": sum(str(number) not in results for number in range(site.sent)),
@@ -156,7 +154,8 @@ class Faults:
             "verdicts lost": len(verdicts - site.stored_verdicts()),
             "alerts stored": len(alerts),
             "alerts stored twice": alerts.total() - len(alerts),
-            "workers failed": self._failures,
+            # As when one starts while its broker is away. Each was replaced.
+            "errors that ended a worker": [line for line in log if line.startswith("error:")],
             "models": dict(outcomes),
         }
 
