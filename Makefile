@@ -7,7 +7,7 @@ demo: .venv/.runtime
 	$(BIN)/streamad demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

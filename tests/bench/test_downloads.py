@@ -64,7 +64,9 @@ def test_a_dataset_is_downloaded_once(served, expect):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(CSV[:-1], "has the sha256"), (gzip.compress(CSV)[:-9], "is damaged")]
+    ("content", "message"),
+    [(CSV[:-1], "has the sha256"), (gzip.compress(CSV)[:-9], "is damaged")],
+    ids=["changed", "cut short"],
 )
 def test_a_wrong_download_is_refused_and_not_kept(served, expect, tmp_path, content, message):
     (served / expect(CARDIO, CSV)[0]).write_bytes(content)

@@ -109,22 +109,23 @@ class Replay:
         return Run(analyst.alerts, outcomes.count("promoted") - 1, outcomes.count("refused"))
 
     def half_space_trees(self) -> Run:
-        """River's own recipe: a running scaler, and a running quantile for the threshold."""
+        """It learns from every record. Its threshold is set anew as often as we retrain."""
         from river import anomaly, preprocessing
 
         encoder = streamad.train(self.stream.table[:FULL], detector="iforest").encoder
         features = np.nan_to_num(encoder.features(encoder.read(self.stream.table).values).T)
-        scaler = preprocessing.MinMaxScaler()
-        trees = anomaly.QuantileFilter(
-            anomaly.HalfSpaceTrees(seed=self.seed), q=1 - self.alert_rate
-        )
-        alerts = np.zeros(len(features), bool)
+        scaler, trees = preprocessing.MinMaxScaler(), anomaly.HalfSpaceTrees(seed=self.seed)
+        scores = np.zeros(len(features))
         for row in streamad.track(range(len(features)), "HalfSpaceTrees"):
             record = dict(enumerate(features[row].tolist()))
             scaler.learn_one(record)
             scaled = scaler.transform_one(record)
-            alerts[row] = trees.classify(trees.score_one(scaled))
+            scores[row] = trees.score_one(scaled)
             trees.learn_one(scaled)
+        alerts = np.zeros(len(scores), bool)
+        for start in range(FULL, len(scores), self.every):
+            threshold = np.quantile(scores[max(start - self.every, 0) : start], 1 - self.alert_rate)
+            alerts[start : start + self.every] = scores[start : start + self.every] > threshold
         return Run(alerts)
 
     def _config(self, folder: str) -> streamad.Config:
