@@ -151,6 +151,7 @@ def _compressed(unit: float) -> float:
 def _excess(value: float, least: float, most: float) -> float:
     beyond = max(least - value, value - most)
     if least == most:  # a constant: any change counts, except one of rounding
-        return 1 + beyond / max(abs(least), 1) if beyond > 1e-7 * abs(least) else 0
+        # Its unit is unknown, so the size of the change counts only as a logarithm.
+        return 1 + math.log1p(beyond / max(abs(least), 1)) if beyond > 1e-7 * abs(least) else 0
     ratio = beyond / (FAR * (most - least))
     return min(ratio, LIMIT) if ratio >= 1 else ratio**2

@@ -10,6 +10,7 @@ from streamad.records.values import Floats
 KNOT_SPACING = 0.02  # in rarity
 LEAST_RUN = 1e-3  # of the scores' scale for each unit of rarity, so rounding cannot move a result
 RARE_ODDS = 1000  # against an ordinary row being out of range, for that to count in full
+MOST_STRAYS = 3  # that one reference row counts for, however far out it is
 DAMPING = 3.0  # units of rarity past the reference, after which growth becomes logarithmic
 
 
@@ -80,9 +81,9 @@ class Calibration(NamedTuple):
 
 def _odds(excess: Floats) -> float:
     """Discounted where ordinary rows often stray, or they would crowd out the detector's finds."""
-    strays = excess.clip(max=1).sum() + 1
+    strays = excess.clip(max=MOST_STRAYS).sum() + 1
     odds = (len(excess) + 1) / strays
-    return float(odds * np.clip(odds / RARE_ODDS, 1 / strays, 1))
+    return float(odds * np.clip(odds / RARE_ODDS, 1 / strays**2, 1))
 
 
 def _joined(rarities: Floats, odds: Floats) -> Floats:
