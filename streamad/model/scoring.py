@@ -26,7 +26,7 @@ from streamad.records.values import Floats
 EXPLAINED = 16  # of a batch's alerts, the worst first, and one more for each hundred records
 LONGEST_ID = 100_000  # bytes; with a longer one, a result might be too large to send
 
-_encode = msgspec.json.Encoder().encode
+_json = msgspec.json.Encoder()
 
 
 class Result(msgspec.Struct, gc=False):
@@ -93,7 +93,10 @@ class Scored:
         return results
 
     def messages(self, only_alerts: bool) -> list[bytes]:
-        return list(map(_encode, self.alert_results if only_alerts else self.results))
+        return list(map(_json.encode, self.alert_results if only_alerts else self.results))
+
+    def lines(self) -> bytes:
+        return _json.encode_lines(self.results)
 
     def _results(self, batch: Batch, scores: Floats, alert: bool) -> list[Result]:
         ids = record_ids(batch, self.id_field).to_numpy(zero_copy_only=False).tolist()

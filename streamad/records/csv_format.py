@@ -58,7 +58,10 @@ class Separated:
                 newlines_in_values=self.quoted,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=self.schema, null_values=self.nulls, strings_can_be_null=True
+                column_types=self.schema,
+                null_values=self.nulls,
+                strings_can_be_null=True,
+                check_utf8=not text.isascii(),
             ),
         )
 

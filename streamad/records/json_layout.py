@@ -104,10 +104,13 @@ class _Object:
         """Rows are let go as they come: a whole batch of Python floats would not fit the cache."""
         count = len(self._floats)
         packed = [] if self._others else list(starmap(self._pack, rows))
-        others: list[tuple[Any, ...]] = []
+        others: list[list[Any]] = [[] for _ in self._others]
         while part := list(islice(rows, 64)):
             packed += starmap(self._pack, map(itemgetter(slice(count)), part))
-            others += map(itemgetter(slice(count, None)), part)
+            for column, items in zip(
+                others, islice(zip(*part, strict=True), count, None), strict=True
+            ):
+                column += items
         block = np.frombuffer(b"".join(packed)).reshape(len(packed), count)
-        columns = *np.ascontiguousarray(block.T), *zip(*others, strict=True)
+        columns = *np.ascontiguousarray(block.T), *others
         return dict(zip((*self._floats, *self._others), columns, strict=True))

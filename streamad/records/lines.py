@@ -1,7 +1,9 @@
 """The lines of a text that may still grow, and a position among them that can be found again."""
 
 import codecs
+import io
 import zlib
+from itertools import repeat
 from typing import Any
 
 from streamad.records.content import CHECKED_BYTES, Content
@@ -38,7 +40,7 @@ class Lines:
                 return
 
     def bare(self, count: int) -> list[bytes]:
-        lines = [line.rstrip(b"\r\n") for line in self.ready[:count]]
+        lines = list(map(bytes.rstrip, self.ready[:count], repeat(b"\r\n")))
         if lines and self.number == 1:
             lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
         return lines
@@ -86,7 +88,8 @@ class Lines:
         return True
 
     def _split(self, text: bytes, final: bool) -> None:
-        lines = text.splitlines(keepends=True)
+        # Looking for one kind of ending is twice as fast.
+        lines = text.splitlines(keepends=True) if b"\r" in text else io.BytesIO(text).readlines()
         unfinished = lines and not lines[-1].endswith(b"\n") and not final
         self._partial = lines.pop() if unfinished else b""
         self.ready += lines

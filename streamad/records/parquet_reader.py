@@ -14,6 +14,7 @@ from streamad.records.content import fingerprint
 from streamad.records.tables import flattened
 
 MAGIC = b"PAR1"
+BATCH_CELLS = 2 << 20
 
 
 def is_parquet(file: IO[bytes]) -> bool:
@@ -55,7 +56,8 @@ class ParquetReader:
         # pandas stores its index as a column, which is no field of the records.
         names = [name for name in parquet.schema_arrow.names if name != "__index_level_0__"]
         self._read_as, end = self._check(), 0
-        for part in parquet.iter_batches(self._size, use_threads=False):
+        size = min(self._size, BATCH_CELLS // max(parquet.metadata.num_columns, 1) + 1)
+        for part in parquet.iter_batches(size, use_threads=False):
             start, end = end, end + part.num_rows
             if end > self._row:
                 skipped = max(self._row - start, 0)

@@ -18,6 +18,7 @@ from streamad.records.lines import Lines
 from streamad.records.tables import table_of
 
 HEAD_LINES = 2_000  # from which the header and the spelling are learned
+BATCH_BYTES = 16 << 20  # about the most in a batch, going by those lines
 
 
 class TextReader:
@@ -28,6 +29,7 @@ class TextReader:
         self._lines = Lines(self._content)
         self._decoder: Decoder | None = None
         self._head: bytes | None = None
+        self._batch_size = settings.batch_size
 
     @property
     def exhausted(self) -> bool:
@@ -59,11 +61,11 @@ class TextReader:
 
     def read(self, final: bool) -> Batch | None:
         """The next records, if there are any yet. `final` says that the file will not grow."""
-        lines, size = self._lines, self._settings.batch_size
+        lines = self._lines
         with self._naming_errors():
             if not (self._decoder or self._start(final) or lines.at_endless_line):
                 return None
-            lines.fill(size, final)
+            lines.fill(size := self._batch_size, final)
             while (batch := self._take(size, final)) is None and len(lines.ready) >= size:
                 size *= 2  # one record needs more lines than a batch holds
                 lines.fill(size, final)
@@ -81,6 +83,7 @@ class TextReader:
         found = format_named(settings.format) if settings.format else None
         self._decoder = Decoder(found or format_of_file(name, b"\n".join(head[:100])), settings)
         lines.advance(self._decoder.read_head(head))
+        self._batch_size = min(settings.batch_size, BATCH_BYTES * len(head) // sum(map(len, head)))
         return True
 
     def _take(self, count: int, final: bool) -> Batch | None:

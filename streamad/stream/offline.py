@@ -88,7 +88,8 @@ def score_to(output: Path | None, url: str, config: Config, period: Period | Non
         for batch in _prepared(url, config, scorer.fields, period):
             scored = scorer.score(batch)
             guard.count(scored.batch)
-            PipeSink(file).write(scored.messages(only_alerts=False))
+            file.write(scored.lines())
+            file.flush()
             PipeSink(sys.stderr.buffer).write(dead_letter_messages(scored))
         guard.see_end(least=1)
     scorer.watch.finish()

@@ -18,7 +18,6 @@ from streamad.stream.kafka.clients import Fetched, Topic
 log = logging.getLogger(__name__)
 
 LAG_INTERVAL = 1.0  # seconds
-BACKLOG_BATCH = 16_384  # only a backlog fills it, and then a large one is a sixth cheaper
 REWIND_SECONDS = 120.0
 
 
@@ -28,8 +27,6 @@ class KafkaSource(Source):
         self._topic = Topic.of(settings)
         self._format = Decoder(format_named(settings.format or "json"), settings)
         self._fetched: deque[Fetched] = deque()
-        stated = "batch_size" in settings.model_fields_set
-        self._batch_size = settings.batch_size if stated else BACKLOG_BATCH
         self._paused = False
         self._lag_due = 0.0
         self._next: dict[int, int] = {}  # the offset expected of each partition held
@@ -87,7 +84,7 @@ class KafkaSource(Source):
         if paused or self._paused:  # again each time, for the partitions of a rebalance
             self._consumer.pause(paused)
             self._paused = paused
-        fetched = self._consumer.fetch(self._batch_size)
+        fetched = self._consumer.fetch(self._settings.batch_size)
         held = self._consumer.assignment
         try:
             if held is not self.assignment:
