@@ -25,12 +25,15 @@ def measure(workload: Workload) -> Iterator[Row]:
             "pyod, slow": partial(slow, "peers", "kafka_python_pyod", only_alerts=False),
         }
         if workload.quix:
-            contenders["quix"] = partial(slow, "peers", "quix_river", workload.quix)
+            quix = partial(slow, "peers", "quix_river", workload.quix)
+            contenders["quix"] = partial(quix, learns=True)
+            contenders["quix, frozen"] = partial(quix, learns=False)
         rates = workload.rates(contenders)
     for title, peer, ours in (
         ("confluent-kafka + orjson + PyOD IForest, alerts only", "pyod, alerts", "ours, alerts"),
         ("the same, a result for every record", "pyod", "ours"),
         ("Quix Streams + River HalfSpaceTrees, alerts only", "quix", "ours, alerts"),
+        ("the same, if the trees stop learning", "quix, frozen", "ours, alerts"),
         ("kafka-python + orjson + PyOD IForest, every record", "pyod, slow", "ours, slow"),
         ("confluent-kafka + msgspec and no model, every record", "ceiling", "ours"),
     ):

@@ -36,8 +36,13 @@ class _Probe:
         self._decode = msgspec.json.Decoder(_Result).decode
         self.models: set[str] = set()
 
-    def run(self, rate: float, is_over: Callable[[float], object]) -> list[float]:
-        """Milliseconds for each record sent until `is_over`, given the seconds so far."""
+    def run(
+        self, rate: float, is_over: Callable[[float], object], scatter: bool = False
+    ) -> list[float]:
+        """Milliseconds for each record sent until `is_over`, given the seconds so far.
+
+        Scattering records over the partitions, as keys do, makes more requests for the broker.
+        """
         started, sent, over = time.monotonic(), 0, False
         waits: list[float] = []
         while not over or len(waits) < sent:
@@ -47,7 +52,8 @@ class _Probe:
             over = over or bool(is_over(elapsed))
             while not over and sent < elapsed * rate:
                 message = b'{"sent":%d,%s' % (time.monotonic_ns(), next(self._messages)[1:])
-                self._producer.produce(self._source, message, partition=sent % PARTITIONS)
+                partition = sent % PARTITIONS if scatter else -1
+                self._producer.produce(self._source, message, partition=partition)
                 sent += 1
             self._producer.poll(0)
             for found in self._consumer.consume(10_000, 0.001):
@@ -75,6 +81,8 @@ def _phases(probe: _Probe, config: Config) -> Iterator[Row]:
     probe.run(1, lambda seconds: seconds > 1)  # until the daemon is up
     probe.run(RATE, lambda seconds: seconds > 3)
     yield _row(f"{RATE:,} records a second", probe.run(RATE, lambda seconds: seconds > SECONDS))
+    scattered = probe.run(RATE, lambda seconds: seconds > SECONDS, scatter=True)
+    yield _row("the same, each record to the next partition", scattered)
 
     pipeline = Pipeline.open(config)
     job = ProcessJob(pipeline, config, "the benchmark", time.time())
@@ -85,7 +93,7 @@ def _phases(probe: _Probe, config: Config) -> Iterator[Row]:
         challenger = models.history(tx, most=1)[0].model
         models.promote(tx, challenger, "the benchmark", time.time())
     waits += probe.run(RATE, lambda _: challenger in probe.models)
-    yield _row("the same, through a retrain and a swap", waits)
+    yield _row("through a retrain and a swap", waits)
     yield _row("lone records, 10 a second", probe.run(10, lambda seconds: seconds > 10))
 
 

@@ -115,7 +115,7 @@ def kafka_python_pyod(task: Task, watch: Any) -> None:
 
 
 def quix_river(task: Task, watch: Any) -> None:
-    """Scores without learning, and writes only alerts: the cheapest way to use the two."""
+    """Writes only alerts. The trees are meant to learn from each record, but can go without."""
     from quixstreams import Application
     from river import anomaly
 
@@ -135,7 +135,10 @@ def quix_river(task: Task, watch: Any) -> None:
 
     def score(record: dict[str, float]) -> dict[str, float]:
         watch.count(1)
-        return {"id": watch.total, "score": trees.score_one(record)}
+        result = {"id": watch.total, "score": trees.score_one(record)}
+        if task["learns"]:
+            trees.learn_one(record)
+        return result
 
     tuned = {"consumer_extra_config": {"fetch.queue.backoff.ms": 10}, "loglevel": "ERROR"}
     app = Application(

@@ -45,7 +45,7 @@ PRODUCER = SHARED | {
     "delivery.report.only.error": True,
     "message.timeout.ms": 0,
     "queue.buffering.max.messages": 0,  # no limit here: the loop pauses its source instead
-    "linger.ms": 2,
+    "linger.ms": 0.5,  # results already come a batch at a time
 }
 HOPELESS = {
     KafkaError.MSG_SIZE_TOO_LARGE,
