@@ -1,5 +1,6 @@
 """The far end of the webhook. Its URL may hold a secret, so no message shows more than the host."""
 
+import logging
 from typing import NamedTuple
 
 import httpx
@@ -22,6 +23,8 @@ class Receiver:
         self._url = _checked(settings.url.get_secret_value())
         headers = {"Content-Type": "application/json"} | headers
         self._client = httpx.Client(headers=headers, timeout=settings.timeout)
+        # httpx logs each request's whole URL, which a program that embeds streamad would show.
+        logging.getLogger("httpx").addFilter(self._keeps_secret)
 
     def post(self, body: bytes) -> Refusal | None:
         """A redirect counts as a refusal: alerts go only where the operator said."""
@@ -40,6 +43,10 @@ class Receiver:
 
     def close(self) -> None:
         self._client.close()
+        logging.getLogger("httpx").removeFilter(self._keeps_secret)
+
+    def _keeps_secret(self, record: logging.LogRecord) -> bool:
+        return str(self._url) not in record.getMessage()
 
 
 def _checked(text: str) -> httpx.URL:

@@ -1,4 +1,5 @@
 import json
+import logging
 import threading
 import time
 from contextlib import closing
@@ -67,6 +68,13 @@ def test_new_alerts_arrive_in_order_through_failures(score, alerting, serve, rec
     assert "<!all>" not in receiver.last[2]
     assert "answered 500" in outcome.err
     assert SECRET not in outcome.err
+
+
+def test_no_library_logs_the_url(score, alerting, receiver, caplog):
+    caplog.set_level(logging.DEBUG)
+    score(alerting("ann"), webhook=receiver.settings)
+    assert receiver.users() == ["ann"]
+    assert SECRET not in caplog.text
 
 
 def test_what_a_run_could_not_send_the_next_does(score, alerting, receiver, serve, monkeypatch):
