@@ -38,6 +38,7 @@ def test_another_site_can_neither_read_nor_post(score, alerting, serve):
     page = api.get("/", headers={"Sec-Fetch-Site": "cross-site"})  # a link in a chat
     assert page.status_code == 200
     assert "frame-ancestors 'none'" in page.headers["Content-Security-Policy"]
+    assert page.headers["Cross-Origin-Opener-Policy"] == "same-origin"
 
 
 def test_a_token_guards_all_but_the_probes_and_the_files(score, alerting, serve):
