@@ -6,10 +6,14 @@ from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Any
 
+import sqlalchemy as sa
+
 from streamad.errors import StreamadError
 from streamad.store.entities import text_of
 from streamad.store.pipeline import MOST_PARAMETERS, Pipeline, Row, Transaction, unindexed
 from streamad.store.tables import mutes, records
+
+WITHDRAWN = 0  # the expiry of a rule that is being removed
 
 
 @dataclass(frozen=True)
@@ -63,23 +67,33 @@ def remove(pipeline: Pipeline, mute_id: int, now: float) -> None:
     """Delete a rule. What it fits returns to the queue, unless another rule in force fits too."""
     with pipeline.write() as tx:
         stored = _stored(tx, mute_id)
-        tx.delete(mutes, mutes.c.id == mute_id)
+        # It stays listed until the end, so that a removal which is cut short can be repeated.
+        tx.update(mutes, mutes.c.id == mute_id, expires=WITHDRAWN)
         rule, others = Rule(stored.field, stored.value), _in_force(tx, now).values()
     for page in _unjudged(pipeline, muted=True):
         fitting = (row for row in page if rule.matches(row.fields))
         if freed := [row.id for row in fitting if not any(r.matches(row.fields) for r in others)]:
             with pipeline.write() as tx:
                 tx.update(records, records.c.id.in_(freed), muted=False)
+    with pipeline.write() as tx:
+        tx.delete(mutes, mutes.c.id == mute_id)
 
 
 def apply(tx: Transaction, after: int, now: float) -> None:
     """Put the alerts stored since the id `after` to the rules in force."""
     rules = _in_force(tx, now)
-    while rules and (page := _page(tx, after)):
+    while rules and (page := _page(tx, after, muted=False)):
         for mute_id, rule in rules.items():
-            if hits := [row.id for row in page if row.alert and rule.matches(row.fields)]:
+            if hits := [row.id for row in page if rule.matches(row.fields)]:
                 _mute(tx, mute_id, hits)
         after = page[-1].id
+
+
+def reapply(tx: Transaction, alerts: Sequence[Row], now: float) -> None:
+    """Mute those that a rule in force fits, among alerts whose verdicts were taken back."""
+    rules = _in_force(tx, now).values()
+    if hits := [row.id for row in alerts if any(rule.matches(row.fields) for rule in rules)]:
+        tx.update(records, records.c.id.in_(hits), muted=True)
 
 
 def _stored(tx: Transaction, mute_id: int) -> Row:
@@ -94,23 +108,25 @@ def _in_force(tx: Transaction, now: float) -> dict[int, Rule]:
 
 
 def _mute(tx: Transaction, mute_id: int, hits: list[int]) -> None:
-    if tx.update(mutes, mutes.c.id == mute_id, hits=mutes.c.hits + len(hits)):  # unless removed
+    standing = mutes.c.id == mute_id, mutes.c.expires.is_distinct_from(WITHDRAWN)
+    if tx.update(mutes, *standing, hits=mutes.c.hits + len(hits)):
         tx.update(
             records, records.c.id.in_(hits), unindexed(records.c.anomaly.is_(None)), muted=True
         )
 
 
-def _unjudged(pipeline: Pipeline, muted: bool) -> Iterator[list[Row]]:
+def _unjudged(pipeline: Pipeline, muted: bool) -> Iterator[Sequence[Row]]:
     """Page by page, so that the daemon never waits long for the store."""
     after = 0
     while True:
         with pipeline.read() as tx:
-            if not (page := _page(tx, after)):
+            if not (page := _page(tx, after, muted)):
                 return
-        yield [row for row in page if row.alert and row.anomaly is None and row.muted == muted]
+        yield page
         after = page[-1].id
 
 
-def _page(tx: Transaction, after: int) -> Sequence[Row]:
-    query = tx.select(records, *records.c["id", "fields", "alert", "anomaly", "muted"])
+def _page(tx: Transaction, after: int, muted: bool) -> Sequence[Row]:
+    unjudged = sa.and_(records.c.alert, records.c.anomaly.is_(None), records.c.muted == muted)
+    query = tx.select(records, records.c.id, records.c.fields).where(unindexed(unjudged))
     return tx.rows(query.where(records.c.id > after).order_by(records.c.id).limit(MOST_PARAMETERS))

@@ -1,5 +1,7 @@
 import pytest
 
+from streamad.errors import UnavailableError
+from streamad.store import mutes
 from tests.support import judged, stored
 
 
@@ -23,6 +25,29 @@ def test_a_rule_mutes_old_and_new_alerts_until_it_is_removed(each_store, score, 
     mute(api, "amount", "5000.0")  # the first of them
     assert api.delete(f"/api/mutes/{rule['id']}").status_code == 204
     assert (users(api), users(api, "muted")) == (["ann", "bob", "cy"], ["ann"])
+
+
+def test_undoing_a_verdict_on_a_muted_alert_leaves_it_muted(score, alerting, serve):
+    score(alerting("ann", "bob"))
+    api = serve()
+    mute(api, "user", "ann")
+    for anomaly, expected in [(True, ([], [])), (None, (["bob"], ["ann"]))]:
+        api.post("/api/verdicts", json={"alerts": [1, 2], "anomaly": anomaly})
+        assert (users(api), users(api, "muted")) == expected
+
+
+def test_a_removal_that_is_cut_short_can_be_repeated(score, alerting, serve, monkeypatch):
+    def away(*arguments, **options):
+        raise UnavailableError("the store is away")
+
+    score(alerting("ann"))
+    api = serve()
+    path = f"/api/mutes/{mute(api, 'user', 'ann').json()['id']}"
+    with monkeypatch.context() as patch:
+        patch.setattr(mutes, "_page", away)
+        assert api.delete(path).status_code == 503
+    assert api.delete(path).status_code == 204
+    assert (users(api), api.get("/api/mutes").json()) == (["ann"], [])
 
 
 @pytest.mark.parametrize(
@@ -61,8 +86,9 @@ def test_a_hashed_field_is_muted_by_its_clear_value_which_is_not_stored(score, a
 
 
 def test_bad_rules_are_refused(score, alerting, serve):
-    score(alerting("ann"))
+    score(alerting("ann"), fields={"drop": ["pin"]})
     api = serve()
+    assert "is dropped" in mute(api, "pin", "1234").json()["detail"]
     assert "not a range" in mute(api, "user", "10.0.0.0/33").json()["detail"]
     assert "reason" in mute(api, "user", "ann", reason=" ").json()["detail"]
     assert "duration" in mute(api, "user", "ann", duration="soon").json()["detail"]

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from streamad.review import export
 from streamad.review.api.common import Id, Signed, Stored, Text, TheDesk
 from streamad.review.shapes import Alert, alert_facts
-from streamad.store import alerts, verdicts
+from streamad.store import alerts, mutes, verdicts
 from streamad.store.pipeline import Row, Transaction
 from streamad.store.queue import MOST_COUNTED_EACH, Filter, Place, Queue, State, meaning, queue_of
 
@@ -120,9 +120,11 @@ def open_alert(desk: TheDesk, number: Id) -> Opened:
 def give_verdicts(desk: TheDesk, judgement: Judgement) -> None:
     """Judge all of these alerts, or none if one is unknown."""
     with desk.pipeline.write() as tx:
+        rows, now = _known(tx, judgement.alerts), desk.clock()
         said = judgement.anomaly, judgement.who, judgement.note
-        given = [verdicts.Verdict(row.key, *said) for row in _known(tx, judgement.alerts)]
-        verdicts.give(tx, given, desk.clock())
+        verdicts.give(tx, [verdicts.Verdict(row.key, *said) for row in rows], now)
+        if judgement.anomaly is None:
+            mutes.reapply(tx, rows, now)
 
 
 @router.get("/verdicts")

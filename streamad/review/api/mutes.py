@@ -63,6 +63,8 @@ def remove_mute(desk: TheDesk, mute_id: Id) -> None:
 
 def _rule(new: NewMute, privacy: Privacy) -> mutes.Rule:
     rule = mutes.Rule(new.field, text_of(new.value))
+    if privacy.drops(rule.field):  # the rule would fit nothing, and keep what must not be kept
+        raise HTTPException(422, f"{rule.field!r} is dropped, so no alert has it")
     if LIKE_A_RANGE.fullmatch(rule.value):
         if rule.network is None:
             raise HTTPException(422, f"{rule.value} is not a range of addresses")
