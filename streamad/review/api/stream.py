@@ -1,6 +1,5 @@
 """The stream as a whole: its state, its trends, its storms and its dead letters."""
 
-import math
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -97,7 +96,7 @@ def read_trends(
     with desk.pipeline.read() as tx:
         span = min(seconds, max(now - (trends.first_activity(tx) or now), LEAST_SPAN))
         step = next(step for step in STEPS if span <= MOST_POINTS * step)
-        starts = range(int(now - span) // step * step, math.ceil(now), step)
+        starts = range(int(now - span) // step * step, int(now) + 1, step)
         counts = trends.over_time(tx, starts[0], step)
         changes = models.history(tx, models.WENT_LIVE, decisions.c.at >= starts[0])
     points = [Point(at=at, **counts[at]) for at in starts]
