@@ -1,14 +1,17 @@
 """A file's or a pipe's content as UTF-8, whether or not it is compressed."""
 
 import codecs
+import io
 import os
 import select
 import zlib
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
 
 from streamad.errors import StreamadError
+from streamad.records.json_document import as_lines, is_document
 
 BLOCK_BYTES = 1 << 21
 CHECKED_BYTES = 4096
@@ -29,21 +32,31 @@ def compression_of(file: IO[bytes]) -> str | None:
     return _by_start(os.pread(file.fileno(), 4, 0), COMPRESSIONS) if file.seekable() else None
 
 
+def is_written_whole(file: IO[bytes]) -> bool:
+    """Whether the file is of a kind that cannot be read while it grows."""
+    return bool(compression_of(file)) or is_document(os.pread(file.fileno(), CHECKED_BYTES, 0))
+
+
 class Content:
     """Offsets count the bytes that `read` gives, which for plain UTF-8 are the file's own."""
 
-    def __init__(self, file: IO[bytes], encoding: str | None) -> None:
+    def __init__(self, file: IO[bytes], encoding: str | None, may_be_json: bool) -> None:
         self.compression = compression_of(file)
         self.cut_short = False
         """Whether what had been read is no longer in the file, as after `copytruncate`."""
         self._file = file
         self._encoding = encoding
+        self._may_be_json = may_be_json and file.seekable()  # a pipe might never end
+        self._document: io.BytesIO | None = None
         self.rewind()
 
     def rewind(self) -> None:
         self._offset, self._tail = 0, b""
         self._decoder: codecs.IncrementalDecoder | None = None
         self._stream = self._file
+        if self._document:
+            self._document.seek(0)
+            return
         if self._file.seekable():
             self._file.seek(0)
         if self.compression:  # Arrow closes what it is given, so it gets a copy of the descriptor
@@ -55,18 +68,18 @@ class Content:
 
     def read(self, most: int = BLOCK_BYTES) -> bytes:
         """Nothing, at the end. More than `most` only if the text has to be recoded."""
-        while block := self._read_raw(most):
-            if not self._offset and not self._decoder:
-                self._choose_decoder(block)
-            if self._decoder and not (block := self._recoded(self._decoder, block)):
-                continue  # it was part of a character
-            self._offset += len(block)
-            return block
-        return b""
+        block = self._document.read(most) if self._document else self._read_text(most)
+        if self._may_be_json and not self._offset and is_document(block):
+            self._offset, self._may_be_json = len(block), False
+            self._document = io.BytesIO(as_lines(chain([block], iter(self.read, b""))))
+            self.rewind()
+            block = self._document.read(most)
+        self._offset += len(block)
+        return block
 
     def around(self, offset: int, before: int) -> tuple[bytes, bytes]:
         """Go on to an offset. Gives so many bytes before it, and any that were read past it."""
-        if self._offset and not (self.compression or self._decoder):
+        if self._offset and not (self.compression or self._decoder or self._document):
             self._offset, self._tail = self._file.seek(max(offset - before, 0)), b""
         else:
             self.rewind()
@@ -77,6 +90,14 @@ class Content:
             text = text[-before:] + block
         cut = len(text) - (self._offset - offset)
         return (text[:cut][-before:], text[cut:]) if self._offset >= offset else (b"", b"")
+
+    def _read_text(self, most: int) -> bytes:
+        while block := self._read_raw(most):
+            if not self._offset and not self._decoder:
+                self._choose_decoder(block)
+            if not self._decoder or (block := self._recoded(self._decoder, block)):
+                return block  # or else it was part of a character
+        return b""
 
     def _read_raw(self, most: int) -> bytes:
         watched = self._stream is self._file and self._file.seekable()

@@ -1,7 +1,10 @@
 """Separated values under a header. Every cell is read as text; the schema gives it meaning."""
 
 import csv
+import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +20,8 @@ from streamad.records.tables import distinct_names
 
 MOST_LINES = 1_000  # in one record; past this its opening quote is taken for a mistake
 
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|gesamtergebnis|totaal|totale) ?:?")
+
 
 @dataclass(frozen=True)
 class Separated:
@@ -26,14 +31,15 @@ class Separated:
     separator: str
     nulls: Sequence[str] = ("",)
     quoted: bool = True
+    spaced: bool = False
+    """Whether spaces follow the separator. Arrow takes a quote after one for part of the cell."""
 
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
-        try:
-            table = self._read(payloads)
-            if table.num_rows == len(payloads):
-                return Decoded(pa.table(table.columns, schema=self.schema), {})
-        except pa.ArrowInvalid:
-            pass
+        text = b"\n".join([*payloads, b""])
+        if not (self.spaced and b'"' in text):
+            with suppress(pa.ArrowInvalid):
+                if (table := self._read(text)).num_rows == len(payloads):
+                    return Decoded(pa.table(table.columns, schema=self.schema), {})
         problems: Problems = {}
         rows = []
         for index, payload in enumerate(payloads):
@@ -46,8 +52,7 @@ class Separated:
         columns = [[row[index] for row in rows] for index in range(len(self.schema))]
         return Decoded(pa.table(columns, schema=self.schema), problems)
 
-    def _read(self, payloads: Sequence[bytes]) -> pa.Table:
-        text = b"\n".join([*payloads, b""])
+    def _read(self, text: bytes) -> pa.Table:
         names, block = self.schema.names, len(text) + MAX_RECORD_BYTES
         return pyarrow.csv.read_csv(
             pa.py_buffer(text),
@@ -86,7 +91,10 @@ class CsvFormat(Format):
     def read_header(self, lines: Sequence[bytes]) -> int:
         header = find_header(lines, self._stated)
         schema = pa.schema([(name, pa.string()) for name in distinct_names(header.names)])
-        self._rows, self._header = Separated(schema, header.separator), lines[header.end - 1]
+        self._header = lines[header.end - 1]
+        unquoted = b"".join(self._header.split(b'"')[::2])
+        spaced = f"{header.separator} ".encode() in unquoted
+        self._rows = Separated(schema, header.separator, spaced=spaced)
         self._blank = f"{header.separator} \t".encode()
         self.commas_likely = header.separator == ";"
         return header.end
@@ -95,11 +103,12 @@ class CsvFormat(Format):
         """A row of empty cells is no record, nor is the header again where files were joined."""
         blank, header = self._blank, self._header
         plain = all(map(bytes.lstrip, lines, [blank] * len(lines))) and header not in lines
-        if plain and b'"' not in b"".join(lines):
+        text = b"".join(lines)
+        if plain and b'"' not in text and BOM_UTF8[:1] not in text:  # one byte is quick to seek
             return Frames(list(lines), np.arange(len(lines)), len(lines))
-        payloads, starts, start = [], [], 0
+        payloads, starts, start, headers = [], [], 0, (header, BOM_UTF8 + header)
         while start < len(lines) and (count := self._span(lines, start, at_end)):
-            if count > 1 or (lines[start].lstrip(blank) and lines[start] != header):
+            if count > 1 or (lines[start].lstrip(blank) and lines[start] not in headers):
                 payloads.append(b"\n".join(lines[start : start + count]))
                 starts.append(start)
             start += count
@@ -108,7 +117,11 @@ class CsvFormat(Format):
     def decode(self, payloads: Sequence[bytes]) -> Decoded:
         if self._rows is None:
             raise StreamadError("CSV needs a header line, so it can be read only from a file")
-        return self._rows.decode(payloads)
+        table, problems = self._rows.decode(payloads)
+        last = len(payloads) - 1  # totals end a file, so they end a batch
+        if table.num_rows and last not in problems and _is_totals(table):
+            return Decoded(table[:-1], problems | {last: "it is a row of totals, not a record"})
+        return Decoded(table, problems)
 
     def _span(self, lines: Sequence[bytes], start: int, at_end: bool) -> int:
         """How many lines the record at `start` has, or 0 if more must come first."""
@@ -123,3 +136,12 @@ class CsvFormat(Format):
         except csv.Error as error:
             open_quote = "end of data" in str(error)
             return 0 if open_quote and not at_end and len(ahead) < MOST_LINES else 1
+
+
+def _is_totals(table: pa.Table) -> bool:
+    """Whether the last row has the word, then only figures and gaps. A merchant may be "Total"."""
+    cells = (column[-1].as_py() or "" for column in table.itercolumns())
+    if not _TOTAL.fullmatch(next(filter(None, cells), "").strip()):
+        return False
+    rest = list(cells)
+    return not (all(rest) or any(map(str.isalpha, "".join(rest))))

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 _CLOCK = re.compile(r"(?:(?:^|[ T,]+(?:AT )?)|(?<=\d{4}):)(\d\d?:\d\d.*)$")
 _YEAR_FIRST = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?")
-_WITH_POINTS = re.compile(r"\d\d?\. ?\d\d?\. ?(\d{4}|\d\d)")
+_WITH_POINTS = re.compile(r"\d\d?\. ?(0?\d|1[0-2])\. ?(\d{4}|\d\d)")  # the library would swap
 _WITH_SLASHES = re.compile(r"(\d\d?)[/-]\1[/-](\d{4}|\d\d)")  # and the same either way
 _NAMED_MONTH = re.compile(
     r"(?=.*\b(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC))[\w ,./-]{6,32}"

@@ -1,7 +1,6 @@
 """JSON: one object in each message, or on each line of a file."""
 
 import json
-import re
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -13,13 +12,12 @@ from streamad.errors import StreamadError
 from streamad.records.batch import Decoded, Problems
 from streamad.records.formats import NOT_UTF8, Format
 from streamad.records.general import GeneralRecords
+from streamad.records.json_document import is_document
 from streamad.records.json_layout import Layout
 from streamad.records.tables import concatenated
 
 _REFUSED = (ValueError, RecursionError)
 PRIMER = 32  # lines that teach the typed decoder, before a whole batch goes the slow way
-_ARRAY = re.compile(rb"\s*\[\s*[{\]]")
-_INDENTED = re.compile(rb'\s*{\s*\n\s*"')
 
 
 class JsonFormat(Format):
@@ -29,16 +27,12 @@ class JsonFormat(Format):
 
     @classmethod
     def recognises(cls, name: str, head: bytes) -> bool:
-        begins_so = head.lstrip().startswith(b"{") or _ARRAY.match(head)
-        return name.endswith((".json", ".jsonl", ".ndjson")) or bool(begins_so)
+        begins_so = head.lstrip().startswith(b"{") or is_document(head)
+        return name.endswith((".json", ".jsonl", ".ndjson")) or begins_so
 
     def read_header(self, lines: Sequence[bytes]) -> int:
-        head = b"\n".join(lines[:20])
-        if _ARRAY.match(head) or _INDENTED.match(head):
-            what, program = ("an array", ".[]") if _ARRAY.match(head) else ("indented", ".")
-            raise StreamadError(
-                f"its JSON is {what}, not one object a line; `jq -c '{program}'` makes it so"
-            )
+        if is_document(b"\n".join(lines[:20])):  # a file's has been made into lines by now
+            raise StreamadError("JSON in a pipe needs one object a line; name the file instead")
         self.decode(lines[:PRIMER])
         return 0
 

@@ -84,7 +84,7 @@ def _across_cases(table: pa.Table) -> pa.Table:
 
 
 def _hint(text: str) -> str:
-    if re.match(r"\d\d?[/-]\d\d?[/-]\d\d", text):
+    if re.match(r"\d\d?[/.-]\d\d?[/.-]\d\d", text):
         return "; for a file, source.dates says whether the day comes first"
     return (
         "; for a file, source.decimal names the mark"

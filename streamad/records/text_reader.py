@@ -25,7 +25,7 @@ class TextReader:
     def __init__(self, name: str, file: IO[bytes], settings: SourceSettings) -> None:
         self.name = name
         self._settings = settings
-        self._content = Content(file, settings.encoding)
+        self._content = Content(file, settings.encoding, settings.format in (None, "json"))
         self._lines = Lines(self._content)
         self._decoder: Decoder | None = None
         self._head: bytes | None = None
@@ -104,7 +104,7 @@ class TextReader:
         if (start := self._lines.skip_endless_line(final)) is None:
             return None
         if self._decoder is None and start.startswith(b"["):
-            format_named("json").read_header([start])  # which says what to do about an array
+            format_named("json").read_header([start])  # which says what to do about a piped array
         letter = DeadLetter(place, start, TOO_LARGE)
         return Batch(self.name, table_of({}, 0), np.empty(0, np.int64), dead_letters=[letter])
 

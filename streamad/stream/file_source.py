@@ -14,7 +14,7 @@ from typing import IO
 from streamad.config import SourceSettings
 from streamad.errors import StreamadError
 from streamad.records.batch import Batch, Positions
-from streamad.records.content import compression_of
+from streamad.records.content import is_written_whole
 from streamad.records.text_reader import TextReader
 from streamad.stream.interfaces import PATIENCE, Source
 from streamad.stream.rotation import Bookmarks, Reader, reader_of, reading_order
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 LEAST_BYTES = 4  # to tell what a file holds
 MOST_OPEN = 64  # files that are followed through an open handle
-SETTLING = 2.0  # seconds without a change, after which a compressed file counts as complete
+SETTLING = 2.0  # seconds without a change, after which a gzip file or an array counts as complete
 
 
 def matching_files(pattern: str) -> list[Path]:
@@ -41,6 +41,8 @@ class _OpenFile:
     reader: Reader
     key: str = ""
     is_complete: bool = False
+    mark: tuple[int, ...] | None = None
+    """From when it was opened, so that a change while it is read is not missed."""
 
     def was_moved(self, path: Path) -> bool:
         return not path.exists() or not os.path.samestat(path.stat(), os.fstat(self.file.fileno()))
@@ -115,8 +117,8 @@ class FileSource(Source):
             self._bookmarks.positions |= end
             return replace(batch, end=end)
         if final or opened.reader.cut_short:
-            if opened.is_complete and not opened.was_moved(path) and (mark := _mark(path)):
-                self._done[path] = mark
+            if opened.is_complete and not opened.was_moved(path) and opened.mark:
+                self._done[path] = opened.mark
             self._open.pop(path).file.close()
             self._traced.discard(path)
         elif resting:  # it is opened again, at its bookmark, when it changes
@@ -129,9 +131,10 @@ class FileSource(Source):
         if path in self._done or (following and not path.exists()):
             return None
         file = path.open("rb", buffering=0)
-        status, packed = os.fstat(file.fileno()), bool(compression_of(file))
-        opened = _OpenFile(file, reader_of(path, file, self._settings), "", packed or not following)
-        changing = packed and abs(time.time() - status.st_mtime) < SETTLING
+        status, whole = os.fstat(file.fileno()), is_written_whole(file)
+        reader = reader_of(path, file, self._settings)
+        opened = _OpenFile(file, reader, "", whole or not following, _mark(path))
+        changing = whole and abs(time.time() - status.st_mtime) < SETTLING
         too_early = following and (changing or status.st_size < LEAST_BYTES)
         if too_early or not self._take_up(path, opened):
             file.close()

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from streamad import SourceSettings, StreamadError
+from streamad.records import json_document
 from streamad.records.schema import Field, read_columns
 from streamad.records.tables import concatenated
 from streamad.stream.endpoints import read_all
@@ -30,6 +31,12 @@ def saved(separator=",", when="%Y-%m-%dT%H:%M:%S", amount=str, header=None, rows
     times = [time.strftime(when) for time in TIMES[:rows]]
     writer.writerows(zip(times, map(amount, AMOUNTS), CITIES, strict=False))
     return text.getvalue()
+
+
+def as_json(**options):
+    rows = zip(map(datetime.isoformat, TIMES), AMOUNTS, CITIES, strict=True)
+    records = [dict(zip(("when", "amount", "city"), row, strict=True)) for row in rows]
+    return json.dumps(records, ensure_ascii=False, **options)
 
 
 def german(number):
@@ -64,6 +71,14 @@ VARIANTS = {
     "blank rows": saved().replace("\n", "\n\n,,\n"),
     "a title": "Payments\nMarch 2024\n\n" + saved(),
     "a padded title": "Payments, March;;\n;;\n" + saved(";"),
+    "a title with a year": "Payments;2024;\n" + saved(";"),
+    "a title on the right": ";;Confidential\n" + saved(";"),
+    "details of the export": "Account:,123\nMonth:,March\n\n" + saved(),
+    "groups of columns": "Time,Money,\n" + saved(),
+    "a space before each quote": "when, amount, city\n"
+    + "".join(f'{t}, "{a}", "{c}"\n' for t, a, c in zip(TIMES, AMOUNTS, CITIES, strict=True)),
+    "joined, with byte-order marks": "\ufeff"
+    + saved().replace("\n2024-03-11", "\n\ufeffwhen,amount,city\n2024-03-11"),
     "Excel's separator line": "sep=;\n" + saved(";"),
     "the header again": saved().replace("\n2024-03-11", "\nwhen,amount,city\n2024-03-11"),
     "decimal commas": saved(";", amount=german),
@@ -82,6 +97,12 @@ VARIANTS = {
     "gzip, in two parts": gzip.compress(saved().encode()[:70])
     + gzip.compress(saved().encode()[70:]),
     "zstd": pa.compress(saved().encode(), "zstd", asbytes=True),
+    "a JSON array": as_json(),
+    "an indented array, as PowerShell writes it": as_json(indent=4)
+    .replace("\n", "\r\n")
+    .encode("utf-16"),
+    "a compressed array": gzip.compress(as_json().encode()),
+    "indented objects": "\n".join(json.dumps(each, indent=2) for each in json.loads(as_json())),
 }
 
 
@@ -89,6 +110,46 @@ VARIANTS = {
 @pytest.mark.parametrize("batch_size", [1, 100])
 def test_the_same_values(folder, variant, batch_size):
     assert values_of(VARIANTS[variant], batch_size=batch_size) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (",amount\n0,5\n1,6\n", ["", "amount"]),
+        (",,amount,city\nu,x,5,a\nv,y,6,b\n", ["", ".1", "amount", "city"]),
+        ("0,1,3,label\n5,6,7,a\n5,6,7,b\n", ["0", "1", "3", "label"]),
+        ("amount, EUR;city\n1,5;a\n2,5;b\n", ["amount, EUR", "city"]),
+    ],
+)
+def test_an_odd_header_is_still_the_header(folder, text, names):
+    (batch,) = batches(text)
+    assert (batch.table.column_names, len(batch)) == (names, 2)
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_a_row_of_totals_is_no_record(folder, batch_size):
+    found = batches(saved() + "Total,2502227.0,\n,,\n", batch_size=batch_size)
+    (letter,) = letters(found)
+    assert letter.position.endswith(":8")
+    assert "totals" in letter.reason
+    assert sum(map(len, found)) == 6
+
+
+@pytest.mark.parametrize("row", ["Total,12.5,7", "Total,,Paris"])
+def test_a_merchant_may_be_named_total(folder, row):
+    assert sum(map(len, batches(f"merchant,amount,place\nShell,3,Lyon\n{row}\n"))) == 2
+
+
+def test_a_date_against_the_stated_order_is_not_turned_round(folder):
+    (batch,) = batches("when,n\n03/04/2024,1\n03/25/2024,2\n", dates="day-first")
+    assert list(read_columns(batch.table, FIELDS).problems) == [1]
+
+
+def test_an_array_has_a_record_or_a_dead_letter_for_each_item(folder):
+    items = [{"a": n, "b": "x" * 1000} for n in range(3000)]  # more than a block, on one line
+    found = batches(json.dumps([*items, None, {"a": float("nan")}]), "data.json")
+    assert [letter.position[-5:] for letter in letters(found)] == [":3001"]
+    assert concatenated([batch.table for batch in found])["a"].to_pylist()[:-1] == [*range(3000)]
 
 
 def test_an_ambiguous_date_needs_a_setting(folder):
@@ -122,17 +183,19 @@ def test_another_encoding_needs_a_setting(folder):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (json.dumps([{"a": 1}] * 3), "an array"),
-        (json.dumps([{"a": 1}] * 500_000), "an array"),
-        (json.dumps([{"a": 1}], indent=2), "an array"),
-        (json.dumps({"a": 1}, indent=2), "indented"),
+        (json.dumps([{"a": 1}] * 3)[:-1], "not valid JSON"),
+        (json.dumps([{"a": 1}] * 500_000), "past 1 MiB needs one object a line"),
+        (json.dumps({"data": [{"a": 1}]}, indent=2), "under 'data'"),
+        ("0,tcp,181\n0,udp,239\n", "needs a header"),
+        ("10.0.0.1,tcp\n10.0.0.2,udp\n", "needs a header"),
         ("1.5,2.5\n3.5,4.5\n", "needs a header"),
         (gzip.compress(saved().encode())[:-30], "not a whole gzip file"),
         (b"PK\x03\x04\x00\x00", "is no CSV"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
-def test_what_cannot_be_read_is_named(folder, data, cause):
+def test_what_cannot_be_read_is_named(folder, monkeypatch, data, cause):
+    monkeypatch.setattr(json_document, "MOST_BYTES", 1 << 20)
     with pytest.raises(StreamadError, match=cause):
         batches(data, "data")
 

@@ -1,6 +1,7 @@
 """However a log is rotated, each record is read once and in order."""
 
 import gzip
+import json
 import shutil
 from pathlib import Path
 
@@ -112,6 +113,17 @@ def test_a_compressed_or_recoded_file_is_resumed_part_way(encode):
         follower.start()
         follower.read(polls=2)
     assert follower.numbers == list(range(50))
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_array_that_is_saved_again_with_more_records_is_resumed(restart):
+    follower = Follower("export.json")
+    for count, polls in ((20, 1), (30, 60)):  # the second comes while the first is being read
+        Path("export.json").write_text(json.dumps([{"n": n} for n in range(count)], indent=2))
+        if restart or not follower.source:
+            follower.start()
+        follower.read(polls)
+    assert follower.numbers == list(range(30))
 
 
 def test_two_files_with_the_same_content_are_both_read_once():
