@@ -71,8 +71,9 @@ class Preparation:
 
     def _check_privacy(self) -> None:
         for name, window in self._fields.windows.items():
-            for field in window.sources:
-                is_number = field in (*window.sum, *window.usual)
+            time = [self._fields.time] if window.over and self._fields.time else []
+            for field in (*window.sources, *time):
+                is_number = field in (*window.sum, *window.usual, *time)
                 if self._privacy.drops(field) or (is_number and self._privacy.hashes(field)):
                     raise StreamadError(
                         f"the window {name!r} needs {field!r}, which the settings hide; "

@@ -65,6 +65,10 @@ def test_a_bin_outlives_its_card_number_and_can_be_a_key(cli, configure):
             {"windows": {"w": {"key": "txn"}}, "drop": ["txn"]},
             "needs 'txn', which the settings hide",
         ),
+        (
+            {"windows": {"w": {"key": "txn", "over": "1h"}}, "time": "risk", "drop": ["risk"]},
+            "needs 'risk', which the settings hide",
+        ),
         ({"derived": {"d": {"prefix": "txn"}}}, "either length or bits"),
         ({"filter": {"country": "XX"}}, "no record passes"),
     ],
