@@ -4,11 +4,12 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from tests.support import judged, payments, read_lines, stored, table, wait_for, write_lines
+from tests.support import judged, payments, read_lines, scores, stored, table, wait_for, write_lines
 
 RUN = ("run", "--source", "in.jsonl", "--until-end")
 
@@ -49,6 +50,16 @@ def test_a_name_in_another_case_counts_beside_the_usual_one(model):
     assert model.score([usual, shouted]).tolist() == [
         model.score([each])[0] for each in (usual, shouted)
     ]
+
+
+def test_a_field_that_stays_away_or_keeps_coming_is_named_once(cli, configure, model_file):
+    configure(source={"batch_size": 200}, model={"file": model_file})
+    later = [record | {"risk": None, "channel": "web"} for record in payments(1400)]
+    write_lines("in.jsonl", payments(200) + later)
+    outcome = cli(*RUN)
+    assert len(outcome.results) == 1600
+    assert np.isfinite(scores(outcome.results)).all()
+    assert outcome.err.count("records lack 'risk'") == outcome.err.count("'channel' is new") == 1
 
 
 def test_a_file_written_after_an_empty_run_is_left_alone(cli):
