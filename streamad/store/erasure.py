@@ -1,19 +1,23 @@
 """Takes records out of the store: old ones by the retention limits, and others on request."""
 
+import json
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamad.config import RetentionSettings
+from streamad.config import FieldSettings, RetentionSettings
 from streamad.features.fields import Category
+from streamad.features.windows.plan import Plan
 from streamad.model import container
 from streamad.records import values
 from streamad.records.schema import find_column
 from streamad.records.tables import column_of
-from streamad.store import models, mutes, sample, tables
-from streamad.store.pipeline import Transaction
+from streamad.store import models, mutes, sample, tables, window_log
+from streamad.store.pipeline import Row, Transaction
 from streamad.store.tables import activity, dead_letters, records, samples, storms, verdicts
 
 PAGE = 5_000
@@ -46,15 +50,18 @@ def purge(tx: Transaction, field: str, texts: list[str], is_id: bool) -> tuple[C
         erased["records"] += tx.delete(records, records.c.id == record)
         waiting = verdicts.c.record.is_(None) & (verdicts.c.record_id == record_id)
         erased["verdicts"] += tx.delete(verdicts, (verdicts.c.record == record) | waiting)
+    erased["mentions as typical"] = _purge_reasons(tx, field, set(wanted.to_pylist()))
     if is_id:
         erased["verdicts"] += tx.delete(verdicts, verdicts.c.record_id.in_(texts))
     for rule in mutes.listing(tx):
         if rule.value in texts and rule.field.casefold() == field.strip().casefold():
             erased["mute rules"] += tx.delete(tables.mutes, tables.mutes.c.id == rule.id)
     erased["sampled records"] = _purge_sample(tx, field, wanted)
-    # A dead letter has no fields to go by, so any that holds the text goes.
+    erased["window entries"] = _purge_windows(tx, field, wanted)
+    # A dead letter has no fields to go by, so any that holds the text goes, even with escapes.
+    spellings = {each.encode() for text in texts for each in (text, json.dumps(text)[1:-1])}
     for letter in tx.rows(tx.select(dead_letters, dead_letters.c.id, dead_letters.c.payload)):
-        if any(text.encode() in letter.payload for text in texts):
+        if any(text in letter.payload for text in spellings):
             erased["dead letters"] += tx.delete(dead_letters, dead_letters.c.id == letter.id)
     knowing, live = _models_knowing(tx, field, set(wanted.to_pylist())), models.live_id(tx)
     others = tables.models.c.model.in_(knowing - {live})
@@ -70,16 +77,48 @@ def _matches(
     return np.asarray(pc.is_in(values.texts(column), wanted))
 
 
+def _pages(tx: Transaction, *columns: Any) -> Iterator[Sequence[Row]]:
+    query, after = tx.select(records, records.c.id, *columns).order_by(records.c.id), 0
+    while page := tx.rows(query.where(records.c.id > after).limit(PAGE)):
+        yield page
+        after = page[-1].id
+
+
 def _matching_records(tx: Transaction, field: str, wanted: pa.Array) -> list[tuple[int, str]]:
-    query = tx.select(records, records.c.id, records.c.record_id, records.c.fields)
     found: list[tuple[int, str]] = []
-    after, name = 0, field.strip().casefold()
-    while page := tx.rows(query.where(records.c.id > after).order_by(records.c.id).limit(PAGE)):
+    name = field.strip().casefold()
+    for page in _pages(tx, records.c.record_id, records.c.fields):
         cells = [{key.casefold(): v for key, v in row.fields.items()}.get(name) for row in page]
         hits = np.flatnonzero(_matches(column_of(cells), wanted, len(page))).tolist()
         found += [(page[hit].id, page[hit].record_id) for hit in hits]
-        after = page[-1].id
     return found
+
+
+def _purge_reasons(tx: Transaction, field: str, texts: set[str]) -> int:
+    """Other records' explanations name a field's most common value."""
+
+    def tells(reason: dict[str, Any]) -> bool:
+        return reason["field"].casefold() == field.strip().casefold() and reason["typical"] in texts
+
+    changes = [
+        {
+            "row": row.id,
+            "why": [each | {"typical": None} if tells(each) else each for each in row.why],
+        }
+        for page in _pages(tx, records.c.why)
+        for row in page
+        if any(map(tells, row.why))
+    ]
+    tx.update_each(records, changes)
+    return len(changes)
+
+
+def _purge_windows(tx: Transaction, field: str, wanted: pa.Array) -> int:
+    """They hold no text, but whoever has the value can find its hash, and so its history."""
+    card = models.live_card(tx)
+    fields, key_check = (card.field_settings, card.key_check) if card else (FieldSettings(), "")
+    plan, layout = Plan(fields), window_log.layout_of(fields, key_check)
+    return window_log.purge(tx, layout, plan, plan.keys_with(field, wanted))
 
 
 def _purge_sample(tx: Transaction, field: str, wanted: pa.Array) -> int:

@@ -4,15 +4,25 @@ An entry covers the offsets from `start` up to `stop`. The store is written befo
 committed, so it may be ahead of a new owner, and the snapshot before the latest is kept too.
 """
 
-from collections.abc import Iterator
+import hashlib
+import io
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
+from streamad.config import FieldSettings
+from streamad.features.windows.plan import Plan
+from streamad.features.windows.state import State
+from streamad.records.values import Floats
 from streamad.store.pipeline import Transaction
 from streamad.store.tables import window_log
 
 END = 2**62
+PURGES = -2  # no partition: its one empty entry tells workers to load their state again
 
 
 class Entry(NamedTuple):
@@ -21,6 +31,12 @@ class Entry(NamedTuple):
     start: int
     stop: int
     data: bytes
+
+
+def layout_of(fields: FieldSettings, key_check: str) -> str:
+    """A hash of all that gives the stored numbers their meaning."""
+    windows = {name: window.model_dump() for name, window in sorted(fields.windows.items())}
+    return hashlib.sha256(repr((windows, fields.time, key_check)).encode()).hexdigest()[:16]
 
 
 def add(tx: Transaction, layout: str, entry: Entry) -> None:
@@ -43,8 +59,58 @@ def rewind(tx: Transaction, part: int, offset: int) -> Iterator[Entry]:
     since = own, ~c.is_snapshot, c.stop > (snapshot.stop if snapshot else -1)
     journal = tx.rows(tx.select(window_log, c.id).where(*since).order_by(c.start))
     for row in [snapshot, *journal] if snapshot else journal:
-        query = tx.select(window_log, *c[Entry._fields]).where(c.id == row.id)
-        yield Entry(*tx.rows(query)[0])
+        yield _entry(tx, row.id)
+
+
+def purge(tx: Transaction, layout: str, plan: Plan, keys: Mapping[str, Floats | None]) -> int:
+    """Take those entities out, and say how many entries had them.
+
+    State of another layout cannot be searched, so it all goes.
+    """
+    c, changed = window_log.c, 0
+    for row in tx.rows(tx.select(window_log, c.id, c.layout).where(c.part != PURGES)):
+        if row.layout != layout:
+            changed += tx.delete(window_log, c.id == row.id)
+        elif keys and (data := _without(_entry(tx, row.id), plan, keys)):
+            changed += tx.update(window_log, c.id == row.id, data=data)
+    if changed:
+        tx.delete(window_log, c.part == PURGES)
+        add(tx, row.layout, Entry(PURGES, False, 0, 0, b""))
+    return changed
+
+
+def latest_purge(tx: Transaction) -> int:
+    """A number that rises with each purge."""
+    return tx.value(tx.select(window_log, window_log.c.id).where(window_log.c.part == PURGES)) or 0
+
+
+def pack(arrays: Iterable[NDArray[Any]]) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(sink, "zstd") as stream:
+        for array in arrays:
+            np.lib.format.write_array(stream, array, allow_pickle=False)
+    return bytes(sink.getvalue())
+
+
+def unpack(data: bytes) -> Iterator[NDArray[Any]]:
+    with io.BufferedReader(pa.input_stream(pa.py_buffer(data), "zstd")) as stream:
+        while stream.peek(1):
+            yield np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _without(entry: Entry, plan: Plan, keys: Mapping[str, Floats | None]) -> bytes | None:
+    """The entry's data without those entities, if it had any."""
+    if entry.is_snapshot:
+        state = State(plan.tallies)
+        state.restore(unpack(entry.data))
+        return pack(state.arrays()) if state.forget(keys) else None
+    offsets, inputs = unpack(entry.data)
+    return pack([offsets, inputs]) if plan.forget(inputs, keys) else None
+
+
+def _entry(tx: Transaction, entry_id: int) -> Entry:
+    query = tx.select(window_log, *window_log.c[Entry._fields])
+    return Entry(*tx.rows(query.where(window_log.c.id == entry_id))[0])
 
 
 def _snapshot_by(tx: Transaction, part: int, offset: int) -> Any:

@@ -4,18 +4,15 @@ The journal holds what the windows took from each record, so nothing has to be r
 works for any source. It is stored in one transaction with the checkpoint.
 """
 
-import hashlib
-import io
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import TypeAlias
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
 from streamad.config import FieldSettings
 from streamad.errors import UnavailableError
@@ -27,13 +24,16 @@ from streamad.records.privacy import Privacy
 from streamad.records.values import Floats
 from streamad.store import window_log
 from streamad.store.pipeline import Keeper, Pipeline, Transaction
-from streamad.store.window_log import END, Entry
+from streamad.store.window_log import END, Entry, pack, unpack
 from streamad.stream.interfaces import Source
 
 log = logging.getLogger(__name__)
 
 ENTRY_BYTES = 10_000  # of inputs, that take about as long to replay as an entry takes to fetch
 LEAST_BYTES = 4_000_000  # of journal between two snapshots
+
+_Part: TypeAlias = tuple[Indices, Floats]
+"""Some records' offsets and inputs."""
 
 
 @dataclass
@@ -44,6 +44,8 @@ class _Progress:
     """Since the latest snapshot."""
     assignment: list[int] | None = None
     """The source's, when the latest record came."""
+    purge: int = 0
+    """The latest one before the state was loaded."""
 
 
 class StoredWindows(Windows):
@@ -55,14 +57,19 @@ class StoredWindows(Windows):
         self._source = source
         self._stop = stop
         self._progress: dict[int, _Progress] = {}
-        self._unsealed: dict[int, list[tuple[Indices, Floats]]] = defaultdict(list)
-        windows = {name: window.model_dump() for name, window in sorted(fields.windows.items())}
-        layout = repr((windows, fields.time, Privacy(fields).key_check))
-        self.layout = hashlib.sha256(layout.encode()).hexdigest()[:16]
+        self._unsealed: dict[int, list[_Part]] = defaultdict(list)
+        self._sealed: dict[int, list[_Part]] = {}  # and perhaps not stored yet
+        self._purge = 0  # the latest that a checkpoint has met
+        self.layout = window_log.layout_of(fields, Privacy(fields).key_check)
 
     def advance(self, partition: int, inputs: Floats, offsets: Indices | None) -> Floats:
         first = END if offsets is None else int(offsets[0])
         if not self._follows(partition, first):
+            # Never committed, so those records come again.
+            self._unsealed.pop(partition, None)
+            self._sealed.pop(partition, None)
+            self._await_restoring(partition, first)
+        elif self._progress[partition].purge < self._purge:  # what was erased is still in memory
             self._await_restoring(partition, first)
         progress = self._progress[partition]
         if offsets is None:
@@ -76,17 +83,21 @@ class StoredWindows(Windows):
         """A call that stores all that the windows have taken in so far."""
         unsealed, self._unsealed = self._unsealed, defaultdict(list)
         snapshots = [entry for partition in unsealed for entry in self._snapshot_if_due(partition)]
+        loaded = {each.part: self._progress[each.part].purge for each in snapshots}
+        self._sealed = dict(unsealed)
         self._release()
 
         def save(tx: Transaction) -> None:
+            self._purge = window_log.latest_purge(tx)
             for partition, parts in unsealed.items():
                 offsets, inputs = map(np.hstack, zip(*parts, strict=True))
                 span = int(offsets[0]), int(offsets[-1]) + 1
                 window_log.add(
-                    tx, self.layout, Entry(partition, False, *span, _pack([offsets, inputs]))
+                    tx, self.layout, Entry(partition, False, *span, pack([offsets, inputs]))
                 )
             for snapshot in snapshots:
-                window_log.add(tx, self.layout, snapshot)
+                if loaded[snapshot.part] >= self._purge:
+                    window_log.add(tx, self.layout, snapshot)
 
         return save
 
@@ -110,7 +121,7 @@ class StoredWindows(Windows):
             progress.journal_bytes += ENTRY_BYTES
             if progress.journal_bytes >= max(state.nbytes, LEAST_BYTES):
                 progress.journal_bytes = 0
-                yield Entry(partition, True, -1, progress.offset, _pack(state.arrays()))
+                yield Entry(partition, True, -1, progress.offset, pack(state.arrays()))
 
     def _await_restoring(self, partition: int, offset: int) -> None:
         warned = False
@@ -128,19 +139,24 @@ class StoredWindows(Windows):
 
     def _restore(self, partition: int, offset: int, tx: Transaction) -> None:
         state = self.states[partition] = State(self.plan.tallies)
-        progress = self._progress[partition] = _Progress()
-        self._unsealed.pop(partition, None)  # never committed, so those records come again
+        progress = self._progress[partition] = _Progress(purge=window_log.latest_purge(tx))
         for entry in window_log.rewind(tx, partition, offset):
             if entry.is_snapshot:
-                state.restore(_unpack(entry.data))
+                state.restore(unpack(entry.data))
                 progress.offset = entry.stop
-                continue
-            offsets, inputs = _unpack(entry.data)
-            # Entries overlap where a commit failed and its records came again.
-            if (new := (offsets >= progress.offset) & (offsets < offset)).any():
-                super().advance(partition, inputs[:, new], None)
-                progress.offset = int(offsets[new][-1]) + 1
-                progress.journal_bytes += inputs.nbytes + ENTRY_BYTES
+            else:
+                offsets, inputs = unpack(entry.data)
+                self._replay(partition, (offsets, inputs), offset)
+        for part in chain(self._sealed.get(partition, ()), self._unsealed.get(partition, ())):
+            self._replay(partition, part, offset)
+
+    def _replay(self, partition: int, part: _Part, stop: int) -> None:
+        progress, (offsets, inputs) = self._progress[partition], part
+        # Parts overlap where a commit failed and its records came again.
+        if (new := (offsets >= progress.offset) & (offsets < stop)).any():
+            super().advance(partition, inputs[:, new], None)
+            progress.offset = int(offsets[new][-1]) + 1
+            progress.journal_bytes += inputs.nbytes + ENTRY_BYTES
 
 
 def lasting_preparation(
@@ -158,17 +174,3 @@ def lasting_preparation(
             if window_log.keep_only(tx, windows.layout):
                 log.warning("the settings of the windows have changed, so they start empty")
     return Preparation(fields, windows)
-
-
-def _pack(arrays: Iterable[NDArray[Any]]) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.CompressedOutputStream(sink, "zstd") as stream:
-        for array in arrays:
-            np.lib.format.write_array(stream, array, allow_pickle=False)
-    return bytes(sink.getvalue())
-
-
-def _unpack(data: bytes) -> Iterator[NDArray[Any]]:
-    with io.BufferedReader(pa.input_stream(pa.py_buffer(data), "zstd")) as stream:
-        while stream.peek(1):
-            yield np.lib.format.read_array(stream, allow_pickle=False)

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,15 @@ def test_purge_leaves_no_trace_of_a_value(each_store, cli, feed):
     assert judged() == {"t506": True}
     assert len(stored("SELECT * FROM verdicts")) == 1
     assert CARD.encode() not in on_disk("in.jsonl")
+
+
+def test_purge_finds_a_value_in_others_explanations_and_under_escapes(cli, feed):
+    name = "Simulated Pérson"
+    feed([record | {"holder": name} for record in payments(500)], model={"alert_rate": 0.01})
+    (other,) = feed([payments(1)[0] | {"holder": "Another"}])
+    assert other["why"][0]["typical"] == name
+    write_lines("in.jsonl", [[name]], "a")
+    cli("run")
+    assert "1 dead letters" in cli("purge", "holder", name).out
+    ((why,),) = stored("SELECT why FROM records WHERE record_id = 't500'")
+    assert json.loads(why)[0] == {"field": "holder", "value": "Another", "typical": None}

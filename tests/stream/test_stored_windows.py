@@ -12,8 +12,10 @@ import pytest
 
 import streamad
 from streamad.config import Config, FieldSettings
+from streamad.features.windows.plan import hashes_of
 from streamad.features.windows.windows import Windows
 from streamad.store.pipeline import Pipeline
+from streamad.store.window_log import unpack
 from streamad.stream import stored_windows
 from streamad.stream.file_source import FileSource
 from streamad.stream.stored_windows import StoredWindows
@@ -111,6 +113,63 @@ def test_workers_that_take_turns_and_repeat_uncommitted_records(folder, monkeypa
             row, owner = committed, rng.integers(2)
             sources[owner].assignment = [0]
     assert stored("SELECT sum(is_snapshot) FROM window_log")[0][0] > 0
+
+
+def traces(record, *key):
+    """How many stored entries have the hash of that key."""
+    (hashed,) = hashes_of(table([record]), *key)
+    entries = stored("SELECT data FROM window_log WHERE part >= -1")
+    return sum(any(hashed in array for array in unpack(bytes(data))) for (data,) in entries)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_purge_takes_one_entity_out_of_the_store_and_of_a_running_worker(
+    each_store, cli, configure, trained, monkeypatch, restarted
+):
+    monkeypatch.setattr(stored_windows, "LEAST_BYTES", 1)
+    monkeypatch.setattr(stored_windows, "ENTRY_BYTES", 10**6)
+    configure(name="p", source={"url": write_lines("in.jsonl", RECORDS[:10])})
+    cli("run", "--until-end", "--model", trained[0])
+    fields, pipeline = FieldSettings(**FIELDS), Pipeline.open(Config(name="p", store=each_store))
+    source = FileSource(streamad.SourceSettings(url="-"))
+    worker = StoredWindows(fields, pipeline, source, threading.Event())
+
+    def checkpoint(save):
+        with pipeline.write() as tx:
+            save(tx)
+
+    worker.fields(table(RECORDS[10:1000]))
+    checkpoint(worker.seal())
+    gone = RECORDS[999]
+    assert traces(gone, "card") > 1
+    assert "window entries" in cli("purge", "card", gone["card"]).out
+    if restarted:
+        worker = StoredWindows(fields, pipeline, source, threading.Event())
+    rest = [record for record in RECORDS[1000:1600] if record["card"] != gone["card"]]
+    found, save = [], lambda tx: None
+    for start in range(0, len(rest), 100):  # each checkpoint is stored a batch late
+        found += [list(worker.fields(table(rest[start : start + 100])).values())]
+        if start % 200:
+            checkpoint(save)
+            save = worker.seal()
+        assert not traces(gone, "card")
+    checkpoint(save)
+    assert not traces(gone, "card")
+    expected = np.array(list(Windows(fields).fields(table(RECORDS[:1000] + rest)).values()))
+    np.testing.assert_array_equal(np.hstack(found), expected[:, 1000:])
+    assert worker.fields(table([gone]))["card:count"] == [0]
+    assert stored("SELECT max(stop) FROM window_log WHERE is_snapshot")[0][0] > 1200
+    pipeline.database.close()
+
+
+def test_purge_empties_a_window_whose_key_has_other_fields_too(cli, configure):
+    windows = {"pair": {"key": ["card", "country"]}, "country": {"key": "country"}}
+    configure(fields={"windows": windows}, source={"url": write_lines("in.jsonl", RECORDS[:50])})
+    cli("run", "--until-end")
+    assert traces(RECORDS[0], "card", "country")
+    cli("purge", "card", RECORDS[0]["card"])
+    assert not traces(RECORDS[0], "card", "country")
+    assert traces(RECORDS[0], "country")
 
 
 def test_a_rebalance(running, broker, client, trained):

@@ -52,6 +52,14 @@ class Arena:
         self.reserve(min(2 * (self.counts[USED] + LEAST_NUMBERS), most), most)
         return float(evicted)
 
+    def forget(self, keys: Floats | None) -> bool:
+        """Remove those entities, or all, with the gaps where they were. Says if there were any."""
+        starts = np.sort(self.index[self.index > 0])
+        kept = starts[:0] if keys is None else starts[~np.isin(self.numbers[starts], keys)]
+        self.index[:] = 0
+        _compact(*self.arrays, self.width, kept, len(self.numbers))
+        return len(kept) < len(starts)
+
     def reserve(self, size: int, most: int, anew: bool = False) -> None:
         """Memory counts only once it is touched, so a large array is made whole and never moved."""
         if anew or not size <= len(self._space) <= 1.25 * most:

@@ -1,7 +1,7 @@
 """Turns window settings into tallies, records into their inputs, and results into fields."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import chain
 
@@ -47,6 +47,26 @@ class Plan:
             found = _statistics(window, inputs[first.inputs], results[first.results])
             estimates = (distinct.estimates(results[tally.results.start]) for tally in others)
             yield from zip(window.fields(name), chain(found, estimates), strict=True)
+
+    def keys_with(self, field: str, texts: pa.Array) -> dict[str, Floats | None]:
+        """By window, the keys that hold those values; None where the hash has other fields too."""
+        hashes, wanted = hashes_of(pa.table({field: texts}), field), field.strip().casefold()
+        return {
+            name: hashes if len(window.key) == 1 else None
+            for name, window in self._windows.items()
+            if wanted in (part.strip().casefold() for part in window.key)
+        }
+
+    def forget(self, inputs: Floats, keys: Mapping[str, Floats | None]) -> bool:
+        """Take those entities out of the inputs, and say if there were any."""
+        found = False
+        for name, row in {t.window: t.key for t in self.tallies if t.window in keys}.items():
+            if (hashes := keys[name]) is None:
+                found |= not np.isnan(inputs[row]).all()
+                inputs[row] = np.nan
+            elif (own := np.isin(inputs[row], hashes)).any():
+                found, inputs[1:, own] = True, np.nan  # its time stays, for the clock
+        return found
 
     def _tallies(self, name: str, window: WindowSettings) -> list[Tally]:
         last = self.tallies[-1] if self.tallies else None

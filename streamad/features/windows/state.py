@@ -1,7 +1,7 @@
 """All that the windows remember of one partition, or of a whole source that has none."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numba
@@ -63,6 +63,11 @@ class State:
                 if arena.make_room(share * (tally.width + 1)) > when[0][done] - tally.length:
                     self.overflowed.add(tally.window)
         return results
+
+    def forget(self, keys: Mapping[str, Floats | None]) -> bool:
+        """Remove those entities of each named window, or all of them. Says if there were any."""
+        pairs = zip(self._tallies, self._arenas, strict=True)
+        return sum(a.forget(keys[tally.window]) for tally, a in pairs if tally.window in keys) > 0
 
     def arrays(self) -> Iterator[NDArray[Any]]:
         yield self._timeline
