@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import astuple
 
+from streamad.records.general import MOST_FIELDS
 from streamad.records.tables import column_of, table_of
-
-MOST_FIELDS = 2_000
 
 Shape: TypeAlias = dict[str, Any]
 """For each key: `float`, `Plain`, or the shape of a nested object."""
