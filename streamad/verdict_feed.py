@@ -11,6 +11,7 @@ from streamad.records.privacy import Privacy
 from streamad.store import journal, positions, verdicts
 from streamad.store.pipeline import Pipeline
 from streamad.stream.endpoints import make_source
+from streamad.stream.interfaces import Source
 
 log = logging.getLogger(__name__)
 
@@ -26,24 +27,37 @@ class VerdictFeed:
         self._pipeline = pipeline
         self._config = config
         self._clock = clock
-        self._source = make_source(settings)
+        self._settings = settings
+        self._source: Source | None = self._opened()
         self._unstored: Batch | None = None
-        with pipeline.read() as tx:
-            self._source.open(positions.load(tx, "verdicts"), lambda: None)
 
     def step(self) -> None:
         """Store a batch, and only then commit it. If the store is away, the batch is kept."""
-        if self._unstored is None:
-            self._unstored = self._source.poll()
-        else:
-            self._source.idle()
+        source = self._source = self._source or self._opened()
+        try:
+            if self._unstored is None:
+                self._unstored = source.poll()
+            else:
+                source.idle()
+        except Exception:
+            self.close()  # it may have passed messages that it never gave, so begin at the commit
+            raise
         if (batch := self._unstored) is not None:
             self._store(batch)
             self._unstored = None
-            self._source.commit(batch.end)
+            source.commit(batch.end)
 
     def close(self) -> None:
-        self._source.close()
+        source, self._source, self._unstored = self._source, None, None
+        if source:
+            source.close()
+
+    def _opened(self) -> Source:
+        source = make_source(self._settings)
+        with self._pipeline.read() as tx:
+            stored = positions.load(tx, "verdicts")
+        source.open(stored, lambda: None)
+        return source
 
     def _store(self, batch: Batch) -> None:
         with self._pipeline.write() as tx:

@@ -29,9 +29,14 @@ POSTGRESQL = {
     "connect_timeout": 10,
     "tcp_user_timeout": 30_000,
 }
-# A frozen worker must not keep the others from writing for long.
-WRITE_LIMITS = (
-    "SET LOCAL idle_in_transaction_session_timeout = '20s'; SET LOCAL lock_timeout = '30s'"
+BEFORE_WRITING = (
+    # Writers take turns by a row's lock, and each must see what the one before it wrote.
+    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+    # A frozen worker must not keep the others from writing for long.
+    "SET LOCAL idle_in_transaction_session_timeout = '20s'; SET LOCAL lock_timeout = '30s';"
+    # An acknowledged verdict outlives a crash, even on a server that is tuned otherwise.
+    "SELECT set_config('synchronous_commit', 'on', true)"
+    " WHERE current_setting('synchronous_commit') = 'off'"
 )
 
 
@@ -52,7 +57,7 @@ class Database:
                 if self.is_sqlite:  # a read that later writes would fail where it could wait
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
                 elif write:
-                    connection.exec_driver_sql(WRITE_LIMITS)
+                    connection.exec_driver_sql(BEFORE_WRITING)
                 else:  # one view throughout, as in SQLite
                     connection.execution_options(isolation_level="REPEATABLE READ")
                 yield connection
@@ -76,7 +81,10 @@ class Database:
         """Leave no copy of deleted rows in SQLite's write-ahead log."""
         if self.is_sqlite:
             with self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise StreamadError(
+                        f"a reader of {self.name} keeps erased rows in its log; purge again later"
+                    )
 
     def close(self) -> None:
         self._engine.dispose()

@@ -2,6 +2,8 @@
 
 import pytest
 
+from streamad import StreamadError
+from streamad.records.json_format import JsonFormat
 from tests.support import frauds, judged, payments, read_lines, stored, wait_for, write_lines
 
 
@@ -44,6 +46,29 @@ def test_from_an_alert_through_verdicts_to_a_new_model_with_nothing_lost(
     assert new <= {
         name for (name,) in stored("SELECT model FROM decisions WHERE trigger LIKE '%verdicts'")
     }
+
+
+def test_verdicts_that_could_not_be_decoded_for_a_while_are_read_again(
+    running, broker, model_file, monkeypatch, caplog
+):
+    broker.need_real("keeps a group waiting for a member that has left")
+    feedback, decode = broker.topic([{"id": "first", "label": 1}]), JsonFormat.decode
+
+    def away_once(self, payloads):  # as a Schema Registry may be
+        if payloads and b"first" in payloads[0] and "is away" not in caplog.text:
+            raise StreamadError("the registry is away")
+        return decode(self, payloads)
+
+    monkeypatch.setattr(JsonFormat, "decode", away_once)
+    running(
+        source={"url": write_lines("in.jsonl", payments(1))},
+        verdicts={"url": feedback.url, "group": feedback.name},
+        model={"file": model_file},
+    )
+    wait_for(lambda: "is away" in caplog.text)
+    feedback.send([{"id": "second", "label": 1}], partition=0)
+    wait_for(lambda: feedback.committed(feedback.name) == 2)
+    assert stored("SELECT record_id FROM verdicts ORDER BY id") == [("first",), ("second",)]
 
 
 @pytest.mark.parametrize(

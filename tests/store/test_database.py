@@ -6,6 +6,7 @@ from pathlib import Path
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from streamad.store import database
 from streamad.store.database import Database
 from streamad.store.pipeline import Pipeline
 from streamad.store.tables import metadata
@@ -79,3 +80,22 @@ def test_a_damaged_model_gives_way_to_the_one_before_until_a_retrain(each_store,
     assert f"the stored model {second} cannot be loaded" in outcome.err
     assert outcome.results[0]["model"] == first
     assert "promoted" in cli("retrain").out
+
+
+def test_a_write_is_durable_and_sees_the_last_whatever_the_servers_defaults(postgres):
+    for default in ("synchronous_commit = off", "default_transaction_isolation = serializable"):
+        stored(f"ALTER DATABASE {postgres.rpartition('/')[2]} SET {default}")
+    with Database(postgres).transaction(write=True) as connection:
+        names = "synchronous_commit", "transaction_isolation"
+        found = [connection.exec_driver_sql(f"SHOW {name}").scalar() for name in names]
+    assert found == ["on", "read committed"]
+
+
+def test_purge_says_so_if_a_reader_keeps_the_rows_in_the_log(cli, monkeypatch):
+    monkeypatch.setattr(database, "PRAGMAS", (*database.PRAGMAS, "busy_timeout = 10"))
+    write_lines("in.jsonl", payments(300))
+    cli(*RUN)
+    with Database("sqlite:///streamad.db").transaction(write=False) as reader:
+        reader.exec_driver_sql("SELECT count(*) FROM samples")
+        assert "purge again later" in cli("purge", "txn", "t7").error
+    assert cli("purge", "txn", "t7").status == 0

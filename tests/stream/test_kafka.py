@@ -174,9 +174,22 @@ def test_no_broker_is_named(cli, pipeline, monkeypatch):
     assert "refused" in error.lower()
 
 
-def test_an_unknown_client_setting_is_named(cli, pipeline):
-    pipeline(kafka={"sasl.usernam": "x"})
-    assert "sasl.usernam" in cli("run").error
+@pytest.mark.parametrize("name", ["sasl.usernam", "auto.offset.reset", "enable.auto.commit"])
+def test_an_unknown_or_unsafe_client_setting_is_named(cli, pipeline, name):
+    pipeline(kafka={name: "latest"})
+    assert name in cli("run").error
+
+
+@pytest.mark.parametrize("client", ["confluent"])
+def test_a_worker_that_is_fenced_out_stops(start, pipeline, broker):
+    broker.need_real("fences no member")
+    _, sink = pipeline(payments(4), kafka={"group.instance.id": "twin"})
+    first = start("run")
+    wait_for(sink.read)
+    second = start("run")
+    assert first.wait(60) == 1
+    assert "fenced" in first.log().splitlines()[-1]
+    assert second.poll() is None
 
 
 @pytest.mark.skipif("STREAMAD_TEST_SECURE_BROKER" not in os.environ, reason="needs a TLS listener")

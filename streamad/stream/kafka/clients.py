@@ -97,6 +97,11 @@ class Topic:
         options = {RENAMED.get(key, key): value for key, value in dotted}
         for key in options.keys() & RESERVED:
             raise StreamadError(f"the Kafka setting {key!r} is streamad's own; see docs/kafka.md")
+        if options.get("auto.offset.reset", "earliest") != "earliest":
+            raise StreamadError(
+                "auto.offset.reset must be 'earliest', or a restart could skip records; "
+                "docs/kafka.md says how to start a group at the end"
+            )
         client = options.pop(
             "client", "confluent" if find_spec("confluent_kafka") else "kafka-python"
         )
@@ -116,6 +121,9 @@ class Topic:
 
     def unreachable(self, cause: object) -> StreamadError:
         return StreamadError(f"cannot connect to the Kafka broker at {self.servers}: {cause}")
+
+    def refusal(self, cause: object) -> StreamadError:
+        return StreamadError(f"Kafka, on {self.name!r}: {cause}")
 
     def missing(self, others: Sequence[str]) -> StreamadError:
         hint = nearest(self.name, others)

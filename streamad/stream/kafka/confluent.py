@@ -55,6 +55,7 @@ HOPELESS = {
     KafkaError.INCONSISTENT_GROUP_PROTOCOL,
     KafkaError.INVALID_RECORD,
     KafkaError._NOT_IMPLEMENTED,
+    KafkaError._FATAL,
 }
 
 
@@ -104,7 +105,7 @@ class _Client:
 
     def _on_error(self, error: KafkaError) -> None:
         if error.fatal() or error.code() in HOPELESS:
-            raise StreamadError(f"Kafka, on {self._topic.name!r}: {error.str()}")
+            raise self._topic.refusal(error.str())
         if not self._connected:
             self._errors.append(error)
         elif time.monotonic() >= self._quiet_until.get(error.code(), 0):
@@ -238,7 +239,10 @@ class Producer(_Client):
                 self._failed.append(message)
 
     def flush(self, seconds: float) -> tuple[bool, list[bytes]]:
-        settled = self._client.flush(seconds) == 0
+        try:
+            settled = self._client.flush(seconds) == 0
+        except KafkaException as error:  # a fatal error comes this way, and not to the callback
+            raise self._topic.refusal(error.args[0].str()) from None
         failed, self._failed = self._failed, []
         return settled, failed
 

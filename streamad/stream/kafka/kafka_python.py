@@ -49,6 +49,13 @@ CONSUMER = SHARED | {
     "allow_auto_create_topics": False,
 }
 PRODUCER = SHARED | {"batch_size": 1 << 18, "linger_ms": 2, "max_block_ms": REQUEST_MS}
+# The client fails a batch with these and goes on, the last three under a new epoch.
+PASSING = (
+    errors.KafkaTimeoutError,
+    errors.OutOfOrderSequenceNumberError,
+    errors.UnknownProducerIdError,
+    errors.InvalidProducerEpochError,
+)
 
 
 class _Complaint(logging.Handler):
@@ -285,8 +292,8 @@ class Producer:
         return bool(under_way)
 
     def _check(self, error: Exception) -> None:
-        if not (isinstance(error, errors.KafkaTimeoutError) or getattr(error, "retriable", False)):
-            raise StreamadError(f"Kafka, on {self._topic.name!r}: {error}")
+        if not (isinstance(error, PASSING) or getattr(error, "retriable", False)):
+            raise self._topic.refusal(error)
 
 
 @contextmanager

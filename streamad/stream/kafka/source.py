@@ -85,15 +85,15 @@ class KafkaSource(Source):
             self._consumer.pause(paused)
             self._paused = paused
         fetched = self._consumer.fetch(self._settings.batch_size)
+        if fetched:
+            self._fetched.append(fetched)
         held = self._consumer.assignment
         try:
             if held is not self.assignment:
-                fetched = self._take_up(held or [], fetched)
+                self._take_up(held or [])
                 self.assignment = held
         except UnavailableError as error:
             log.warning("%s", error)
-        if fetched:
-            self._fetched.append(fetched)
         if time.monotonic() >= self._lag_due:
             self._measure_lag()
 
@@ -108,27 +108,30 @@ class KafkaSource(Source):
     def _reached(self, partition: int) -> int:
         return max(self._next[partition], self._consumer.position(partition) or 0)
 
-    def _take_up(self, held: list[int], fetched: Fetched | None) -> Fetched | None:
-        """Note where each newly held partition starts and ends. Gives what to keep of the fetch."""
+    def _take_up(self, held: list[int]) -> None:
+        """Note where each newly held partition starts and ends. It may fail, and be tried again."""
         self._next, self._uncommitted = {}, {}
-        rewound = []
+        ends, resumes = {}, False
         for partition in held:
-            committed, (low, high) = (
-                self._consumer.committed(partition),
-                self._consumer.bounds(partition),
-            )
+            committed = self._consumer.committed(partition)
+            low, ends[partition] = self._consumer.bounds(partition)
             if self._restart and partition not in self._ends:
-                self._consumer.seek(partition, low)
-                self._uncommitted[partition] = committed = low
-                rewound.append(partition)
+                self._go_back(partition, committed := low)
             elif committed is not None:
                 self._report_loss(partition, committed)
-                if not self._ends:
-                    group = self._settings.group
-                    log.info("resuming at the offsets of group %r; --restart begins again", group)
-            self._next[partition] = max(committed or 0, low) if (committed or 0) <= high else low
-            self._ends.setdefault(partition, high)
-        return fetched and fetched.taking(~np.isin(fetched.partitions, rewound))
+                resumes = True
+            start = committed or 0
+            self._next[partition] = start if low <= start <= ends[partition] else low
+        if resumes and not self._ends:
+            group = self._settings.group
+            log.info("resuming at the offsets of group %r; --restart begins again", group)
+        self._ends = ends | self._ends
+
+    def _go_back(self, partition: int, offset: int) -> None:
+        self._consumer.seek(partition, offset)
+        self._uncommitted[partition] = offset
+        kept = (each.taking(each.partitions != partition) for each in self._fetched)
+        self._fetched = deque(filter(None, kept))
 
     def _batch(self, fetched: Fetched) -> Batch:
         payloads, partitions, offsets = fetched
