@@ -17,6 +17,7 @@ from streamad_bench.trials import Metrics, Trial
 
 Truth = NDArray[np.bool_]
 
+LABELS = 30
 TEST_SHARE = 0.2
 CONTAMINATION = 0.02
 SWAPPED_FEATURES = 0.05
@@ -42,7 +43,7 @@ class Rows(NamedTuple):
 class FewLabels:
     """The FEAWAD paper's protocol: a few known anomalies, and traffic that hides 2% more."""
 
-    labels: int = 30
+    labels: int = LABELS
     single_split: bool = False
     """As its authors did: one split and one draw of labels, whatever the detector's seed."""
 
@@ -50,9 +51,11 @@ class FewLabels:
         table = pq.read_table(trial.dataset.path)
         features = np.column_stack(table.drop_columns("label").columns)
         training, test = self.split(Rows(features, table["label"].to_numpy() == 1), trial.seed)
-        settings = {} if trial.detector == "auto" else AS_PUBLISHED
-        model = train(trial, training.features, label=training.is_anomaly, **settings)
+        model = train(trial, training.features, label=training.is_anomaly, **self.settings(trial))
         return ranking(test.is_anomaly, model.score(test.features))
+
+    def settings(self, trial: Trial) -> dict[str, Any]:
+        return {} if trial.detector == "auto" else AS_PUBLISHED
 
     def split(self, rows: Rows, seed: int) -> tuple[Rows, Rows]:
         """The training rows, of which only the known anomalies are marked, and the test rows."""
@@ -68,7 +71,7 @@ class FewLabels:
 
 
 def few_labels(dataset: Dataset, *, single_split: bool = False) -> FewLabels:
-    return FewLabels(15 if dataset.name == FEW_ANOMALIES else 30, single_split)
+    return FewLabels(15 if dataset.name == FEW_ANOMALIES else LABELS, single_split)
 
 
 def _blends(anomalies: Matrix, count: int, rng: np.random.Generator) -> Matrix:
@@ -119,7 +122,7 @@ class OneDigit:
 class OfficialSplit:
     """NSL-KDD's raw records with the default settings. Its test part has new kinds of attack."""
 
-    labels: int = 30
+    labels: int = LABELS
 
     def measure(self, trial: Trial) -> Metrics:
         table = pq.read_table(trial.dataset.path)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamad.model.calibration import Curve
+from streamad.model.calibration import Calibration, Curve
 
 references = st.lists(st.floats(-1e6, 1e6, width=32) | st.sampled_from([0.0, 1.0]), min_size=1)
 
@@ -29,3 +29,11 @@ def test_rounding_cannot_move_a_score_in_a_smeared_tie():
     curve = Curve.fit(np.concatenate([rng.random(1000), block]))
     assert np.ptp(curve(block)) < 1e-3
     assert curve(block).max() < 0.1
+
+
+def test_being_out_of_range_counts_for_little_where_ordinary_rows_often_are():
+    scores, often, never = np.arange(60.0), np.repeat([0.0, 2.0], [55, 5]), np.zeros(60)
+    lax, strict = (Calibration.fit(scores, e, out_of_range=True) for e in (often, never))
+    probes = np.array([0.0, 30.0, 59.0]), np.array([2.0, 0.0, 0.0])
+    assert lax(*probes).argsort().tolist() == [0, 1, 2]
+    assert strict(*probes).argsort().tolist() == [1, 2, 0]

@@ -1,6 +1,7 @@
-"""Protocols on raw records, with 30 labels and the default settings."""
+"""Protocols with the default settings."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +10,25 @@ import pyarrow.parquet as pq
 from streamad import Model
 from streamad.records.batch import Indices
 from streamad_bench.conversions import NSLKDD_NOT_FEATURES
-from streamad_bench.experiments import contamination, ranking, stratified_split, train
+from streamad_bench.experiments import (
+    LABELS,
+    FewLabels,
+    contamination,
+    ranking,
+    stratified_split,
+    train,
+)
 from streamad_bench.trials import Metrics, Trial
 
-LABELS = 30
+
+@dataclass(frozen=True)
+class NoLabels(FewLabels):
+    """The paper's splits without their labels, and the default settings for every detector."""
+
+    labels: int = 0
+
+    def settings(self, trial: Trial) -> dict[str, Any]:
+        return {}
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 import streamad
 from streamad_bench import tables
-from streamad_bench.auto.experiments import LABELS, AtThreshold, UnseenAttacks
+from streamad_bench.auto.experiments import AtThreshold, NoLabels, UnseenAttacks
 from streamad_bench.conversions import NSLKDD_NOT_FEATURES
 from streamad_bench.datasets import Dataset, collection, locate
-from streamad_bench.experiments import FewLabels
+from streamad_bench.experiments import LABELS
 from streamad_bench.results import Cell, Results
 from streamad_bench.trials import Experiment, Runner, Trial
 
@@ -45,7 +45,7 @@ class Parts:
     def unlabelled(self) -> str:
         means = []
         for folder in ("paper", "adbench"):
-            cases = [(d.name, FewLabels(0), d) for d in collection(folder, None, self.data_dir)]
+            cases = [(d.name, NoLabels(), d) for d in collection(folder, None, self.data_dir)]
             table = tables.means(self._measure(cases, BOTH), ["auc_roc", "auc_pr"])
             means.append(f"{folder}, with no labels\n\n{table}")
         return "\n\n".join(means)

@@ -42,7 +42,7 @@ def faults(
         plan = Faults(running, broker_commands, store_commands, outage, seed)
         figures = plan.inflict(count, records)
     _report(figures, output / f"faults-{client}.json")
-    if any(figures[name] for name in figures if name.endswith(("lost", "twice"))):
+    if any(figures[name] for name in figures if name.endswith(("lost", "twice", "crashes"))):
         raise StreamadError("the faults did harm; see the figures above")
 
 

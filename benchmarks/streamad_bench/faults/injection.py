@@ -1,4 +1,4 @@
-"""The faults, and the count of what they cost."""
+"""The faults."""
 
 import random
 import resource
@@ -8,15 +8,15 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import cycle, islice
 from typing import Any
 
-from streamad import StreamadError, track
+from streamad import track
 from streamad.store import models, tables
+from streamad_bench.faults.audit import audit
+from streamad_bench.faults.cli import Commands
 from streamad_bench.faults.site import Site
-
-Commands = tuple[str, str] | None
 
 WORKERS = 2
 SECONDS_A_FAULT = 10  # about, with the recovery; it sets the rate of the traffic
@@ -31,6 +31,7 @@ class Faults:
         self._broker, self._store = broker, store
         self._outage = outage
         self._random = random.Random(seed)
+        self._statuses: list[int] = []
 
     def inflict(self, count: int, records: int) -> dict[str, Any]:
         site = self._site
@@ -49,7 +50,9 @@ class Faults:
         site.rate = max(site.rate, (records - site.sent) // 10)
         site.wait_until(lambda: site.sent >= records, "the last records")
         site.rate = 0
-        return {"faults": dict(Counter(fault.__name__ for fault in plan))} | self._audit()
+        return {"faults": dict(Counter(fault.__name__ for fault in plan))} | audit(
+            site, self._statuses
+        )
 
     def kill(self) -> None:
         worker = self._victim()
@@ -128,36 +131,11 @@ class Faults:
 
     def _replace_the_dead(self) -> None:
         site = self._site
-        site.workers = [worker for worker in site.workers if worker.poll() is None]
+        dead = [worker for worker in site.workers if worker.poll() is not None]
+        self._statuses += [worker.returncode for worker in dead]
+        site.workers = [worker for worker in site.workers if worker not in dead]
         while len(site.workers) < WORKERS:
             site.start_worker()
-
-    def _audit(self) -> dict[str, Any]:
-        site = self._site
-        time.sleep(1)
-        with suppress(StreamadError):  # what is still missing after the wait is counted as lost
-            site.catch_up()
-            site.wait_until(lambda: site.verdicts.copy() <= site.stored_verdicts(), "the verdicts")
-        alerts = Counter(
-            name for (name,) in site.stored(tables.records, tables.records.c.record_id)
-        )
-        outcomes = Counter(
-            outcome for (outcome,) in site.stored(tables.decisions, tables.decisions.c.outcome)
-        )
-        results, verdicts = site.results.copy(), site.verdicts.copy()
-        log = (site.folder / "workers.log").read_text(errors="replace").splitlines()
-        return {
-            "records sent": site.sent,
-            "records lost": sum(str(number) not in results for number in range(site.sent)),
-            "results repeated": results.total() - len(results),
-            "verdicts acknowledged": len(verdicts),
-            "verdicts lost": len(verdicts - site.stored_verdicts()),
-            "alerts stored": len(alerts),
-            "alerts stored twice": alerts.total() - len(alerts),
-            # As when one starts while its broker is away. Each was replaced.
-            "errors that ended a worker": [line for line in log if line.startswith("error:")],
-            "models": dict(outcomes),
-        }
 
 
 @contextmanager

@@ -42,6 +42,7 @@ class Site:
         self.rate = 0
         self.sent = 0
         self.results: Counter[str] = Counter()
+        self.alerts: Counter[str] = Counter()
         self.verdicts: set[str] = set()
         """Those that their topic has acknowledged."""
         self.workers: list[subprocess.Popen[bytes]] = []
@@ -135,7 +136,10 @@ class Site:
 
     def _review(self, result: _Result) -> None:
         self.results[result.id] += 1
-        if result.alert and self.results[result.id] == 1:
+        if not result.alert:
+            return
+        self.alerts[result.id] += 1
+        if self.alerts[result.id] == 1:
             verdict = {"id": result.id, "label": int(result.id) % FRAUD_EVERY == 0}
             self._feedback.write([msgspec.json.encode(verdict)])
             self._unacknowledged.add(result.id)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -20,13 +21,15 @@ def measure(workload: Workload) -> Iterator[Row]:
     """In seconds on the clock, since a GPU's time is no CPU time."""
     training, batch = workload.training[:TRAINING_ROWS], workload.table[-BATCH:]
     for name in DETECTORS.split():
-        started = time.perf_counter()
-        model = streamad.train(
-            training, label="Class", detector=name, device=workload.device, folds=0
+        train = partial(
+            streamad.train, training, label="Class", detector=name, device=workload.device
         )
+        train(folds=0)  # for the imports and the compiled code
+        started = time.perf_counter()
+        model = train()
         fitted = time.perf_counter() - started
         scores, on_cpu = model.score(batch), streamad.Model.from_bytes(model.to_bytes(), "cpu")
-        if (difference := np.abs(scores - on_cpu.score(batch)).max()) > TOLERANCE:
+        if not (difference := np.abs(scores - on_cpu.score(batch)).max()) <= TOLERANCE:
             raise streamad.StreamadError(f"{name} differs from the CPU's scores by {difference:g}")
         started, calls = time.perf_counter(), 0
         while time.perf_counter() - started < 1:

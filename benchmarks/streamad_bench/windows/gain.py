@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet
 
 import streamad
-from streamad_bench.experiments import Truth, ranking
+from streamad_bench.experiments import LABELS, Truth, ranking
 from streamad_bench.tables import markdown
 
 TRAINING_SHARE = 0.6
-LABELS = 30
 
 AMOUNT = "transaction_amount"
 ENTITIES = {

@@ -1,0 +1,56 @@
+"""Counts what the faults have cost."""
+
+import signal
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from streamad import StreamadError
+from streamad.store.tables import activity, decisions, records, verdicts
+from streamad_bench.faults.site import Site
+
+LAST_CHECKPOINT = 3  # seconds to wait for it
+INFLICTED = (-signal.SIGKILL, -signal.SIGTERM)
+
+
+def audit(site: Site, statuses: Sequence[int]) -> dict[str, Any]:
+    """`statuses` are those of the workers that have ended."""
+    time.sleep(LAST_CHECKPOINT)
+    with suppress(StreamadError):  # what is still missing after the wait is counted as lost
+        site.catch_up()
+        site.wait_until(lambda: site.verdicts.copy() <= site.stored_verdicts(), "the verdicts")
+        site.wait_until(lambda: not _alerts_lost(site), "the alerts", seconds=30)
+    results, given = site.results.copy(), site.verdicts.copy()
+    stored = _stored_alerts(site)
+    log = (site.folder / "workers.log").read_text(errors="replace").splitlines()
+    crashes = sum(status < 0 and status not in INFLICTED for status in statuses)
+    return {
+        "records sent": site.sent,
+        "records lost": sum(str(number) not in results for number in range(site.sent)),
+        "results repeated": results.total() - len(results),
+        "verdicts acknowledged": len(given),
+        "verdicts lost": len(given - site.stored_verdicts()),
+        "verdicts without their record": len(
+            site.stored(verdicts, where=verdicts.c.record.is_(None))
+        ),
+        "alerts stored": len(stored),
+        "alerts lost": _alerts_lost(site),
+        "alerts stored twice": stored.total() - len(stored),
+        "crashes": crashes + sum(line.startswith("Traceback") for line in log),
+        # As when one starts while its broker is away. Each was replaced.
+        "errors that ended a worker": [line for line in log if line.startswith("error:")],
+        "models": dict(Counter(row.outcome for row in site.stored(decisions))),
+    }
+
+
+def _stored_alerts(site: Site) -> Counter[str]:
+    return Counter(name for (name,) in site.stored(records, records.c.record_id))
+
+
+def _alerts_lost(site: Site) -> int:
+    """Not those that a storm's limit left out, nor those that a later model scored as ordinary."""
+    due = {name for name, count in site.alerts.copy().items() if count == site.results[name]}
+    left_out: int = sum(row.unstored for row in site.stored(activity))
+    return max(len(due - _stored_alerts(site).keys()) - left_out, 0)
