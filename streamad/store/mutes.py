@@ -74,7 +74,7 @@ def remove(pipeline: Pipeline, mute_id: int, now: float) -> None:
         fitting = (row for row in page if rule.matches(row.fields))
         if freed := [row.id for row in fitting if not any(r.matches(row.fields) for r in others)]:
             with pipeline.write() as tx:
-                tx.update(records, records.c.id.in_(freed), muted=False)
+                _mark(tx, freed, muted=False)
     with pipeline.write() as tx:
         tx.delete(mutes, mutes.c.id == mute_id)
 
@@ -92,8 +92,8 @@ def apply(tx: Transaction, after: int, now: float) -> None:
 def reapply(tx: Transaction, alerts: Sequence[Row], now: float) -> None:
     """Mute those that a rule in force fits, among alerts whose verdicts were taken back."""
     rules = _in_force(tx, now).values()
-    if hits := [row.id for row in alerts if any(rule.matches(row.fields) for rule in rules)]:
-        tx.update(records, records.c.id.in_(hits), muted=True)
+    hits = [row.id for row in alerts if any(rule.matches(row.fields) for rule in rules)]
+    _mark(tx, hits, muted=True)
 
 
 def _stored(tx: Transaction, mute_id: int) -> Row:
@@ -110,9 +110,13 @@ def _in_force(tx: Transaction, now: float) -> dict[int, Rule]:
 def _mute(tx: Transaction, mute_id: int, hits: list[int]) -> None:
     standing = mutes.c.id == mute_id, mutes.c.expires.is_distinct_from(WITHDRAWN)
     if tx.update(mutes, *standing, hits=mutes.c.hits + len(hits)):
-        tx.update(
-            records, records.c.id.in_(hits), unindexed(records.c.anomaly.is_(None)), muted=True
-        )
+        _mark(tx, hits, muted=True)
+
+
+def _mark(tx: Transaction, ids: list[int], muted: bool) -> None:
+    """One by one, since SQLite would scan a whole index for a list of ids."""
+    changes = [{"row": each, "muted": muted} for each in ids]
+    tx.update_each(records, changes, unindexed(records.c.anomaly.is_(None)))
 
 
 def _unjudged(pipeline: Pipeline, muted: bool) -> Iterator[Sequence[Row]]:

@@ -24,6 +24,7 @@ export function askToMute(alert, onMuted) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     save.disabled = true;
+    fill(save, "Muting…"); // it reads every open alert
     try {
       const rule = await (await post("mutes", Object.fromEntries(new FormData(form)))).json();
       dialog.close();
@@ -32,7 +33,7 @@ export function askToMute(alert, onMuted) {
     } catch (error) {
       problem.value = error.message;
     }
-    save.disabled = false;
+    fill(save, "Mute").disabled = false;
   };
   dialog.showModal();
   (field.value ? reason : field).focus();

@@ -10,6 +10,7 @@ export function mutesView(refreshPage) {
   const card = el(".card");
   const unmute = (rule) =>
     attempt(async () => {
+      toast("Removing the rule…");
       await remove(`mutes/${rule.id}`);
       toast("The rule is gone, and its alerts are back in the queue");
       await refreshPage();
