@@ -1,12 +1,13 @@
-"""The queue of alerts, worst first. Only a search for text has to visit them all.
+"""The queue of alerts, worst first.
 
 Most queries walk an index down from the worst score. If a filter leaves few records, that walk
-would be a long one, so those few are fetched and sorted instead.
+would be a long one, so those few are fetched and sorted instead. A search for text has to
+read each record, so it takes only the latest few, and says where the next search can go on.
 """
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -41,6 +42,7 @@ class Filter:
     record_id: str | None = None
     text: str | None = None
     since: float | None = None
+    until: float | None = None
     min_score: float | None = None
     model: str | None = None
 
@@ -55,21 +57,27 @@ class Filter:
             yield table.c.score >= self.min_score
 
     def narrowing(self, table: sa.Table) -> Iterator[Condition]:
-        """The others, the quickest first. All but the text have an index of their own."""
+        """Those that have an index of their own, the quickest first."""
         if self.record_id:
             yield table.c.record_id == self.record_id
         if self.model:
             yield table.c.model == self.model
+        if period := list(self.period(table)):
+            yield sa.and_(*period)
+
+    def period(self, table: sa.Table) -> Iterator[Condition]:
         if self.since is not None:
             yield table.c.at >= self.since
-        if self.text:
-            as_stored = msgspec.json.encode(self.text).decode()[1:-1]
-            yield sa.cast(table.c.fields, sa.Text).icontains(as_stored, autoescape=True)
+        if self.until is not None:
+            yield table.c.at < self.until
 
     def walking(self, table: sa.Table) -> Iterator[Condition]:
         """All the conditions, put so that the database walks the queue's indexes."""
         yield from self.ordered(table)
         yield from map(unindexed, self.narrowing(table))
+        if self.text:
+            as_stored = msgspec.json.encode(self.text).decode()[1:-1]
+            yield sa.cast(table.c.fields, sa.Text).icontains(as_stored, autoescape=True)
 
 
 def meaning(tx: Transaction, search: str) -> Literal["entity", "record_id", "text"]:
@@ -81,14 +89,21 @@ def meaning(tx: Transaction, search: str) -> Literal["entity", "record_id", "tex
 
 
 def queue_of(tx: Transaction, wanted: Filter) -> "Queue":
-    for narrow in wanted.narrowing(records):
-        ids = tx.select(records, records.c.id).where(narrow).correlate(None)
-        if not tx.first(ids.offset(FEW)):
-            return _Sorted(tx, wanted, ids)
-    return Queue(tx, wanted)
+    stretch = [sa.and_(*wanted.ordered(records))] if wanted.text else []
+    for narrow in (*wanted.narrowing(records), *stretch):
+        if not tx.first(tx.select(records, records.c.id).where(narrow).offset(FEW)):
+            return _Sorted(tx, wanted, narrow)
+    if not wanted.text:
+        return Queue(tx, wanted)
+    times = tx.select(records, records.c.at).where(*wanted.period(records))
+    latest = replace(wanted, since=tx.value(times.order_by(records.c.at.desc()).offset(FEW - 1)))
+    return _Sorted(tx, latest, sa.and_(*latest.period(records)), searched_since=latest.since)
 
 
 class Queue:
+    searched_since: float | None = None
+    """Set if a search for text has left out the alerts before this time."""
+
     def __init__(self, tx: Transaction, wanted: Filter) -> None:
         self._tx = tx
         self._wanted = wanted
@@ -139,10 +154,19 @@ class Queue:
 
 
 class _Sorted(Queue):
-    def __init__(self, tx: Transaction, wanted: Filter, among: Query) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        wanted: Filter,
+        narrow: Condition,
+        searched_since: float | None = None,
+    ) -> None:
         super().__init__(tx, wanted)
-        query = _with_ids(among, *records.c["score", "id", "entity"])
-        rows = tx.rows(query.where(*wanted.walking(records)))
+        self.searched_since = searched_since
+        ids = tx.select(records, records.c.id).where(narrow).correlate(None)
+        # As one condition, or PostgreSQL expects so few to fit that it reads all records first.
+        fits = unindexed(sa.and_(*wanted.walking(records)))
+        rows = tx.rows(_with_ids(ids, *records.c["score", "id", "entity"]).where(fits))
         self._alerts = sorted(map(tuple, rows), reverse=True)
 
     def count(self, most: int = MOST_COUNTED) -> int:

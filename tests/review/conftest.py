@@ -1,6 +1,6 @@
 import logging
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import httpx
 import pytest
@@ -8,6 +8,7 @@ import pytest
 from streamad.config import load_config
 from streamad.review.desk import Desk
 from streamad.review.server import serving
+from streamad.store import alerts
 from streamad.store.pipeline import Pipeline
 from tests.support import payments, wait_for, write_lines
 
@@ -28,6 +29,22 @@ def score(cli, configure, model_file):
         return cli("run")
 
     return run
+
+
+@pytest.fixture
+def store(configure):
+    """Stores made-up alerts, with the ids 0, 1, and so on. Each needs `fields` and `at`."""
+
+    def add(rows):
+        configure(name="test")
+        config = load_config()
+        usual = {"score": 3.0, "model": "m", "position": "", "alert": True, "why": []}
+        rows = [usual | {"key": str(n), "record_id": str(n)} | row for n, row in enumerate(rows)]
+        pipeline = Pipeline.open(config)
+        with closing(pipeline.database), pipeline.write() as tx:
+            alerts.add(tx, rows, config, 0)
+
+    return add
 
 
 @pytest.fixture

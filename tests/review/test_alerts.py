@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from streamad.config import load_config
-from streamad.store import alerts, queue
-from streamad.store.pipeline import Pipeline
+from streamad.store import queue
 from tests.support import judged, parse_lines, payments, stored
 
 
@@ -66,21 +64,35 @@ def test_filters_and_search(each_store, score, alerting, serve, model):
     assert users(model="other") == users(since=time.time() + 1) == users(search="' OR 1") == []
 
 
+def test_a_search_for_text_goes_back_a_stretch_at_a_time(each_store, store, serve, monkeypatch):
+    monkeypatch.setattr(queue, "FEW", 10)
+    store([{"fields": {"shop": "Kiosk" if n % 4 else "bar"}, "at": n // 3} for n in range(27)])
+    api = serve()
+
+    def stretches(**wanted):
+        page = api.get("/api/alerts", params={"search": "BAR"} | wanted).json()
+        yield [int(alert["id"]) for alert in page["alerts"]], page["searched_since"]
+        if page["searched_since"] is not None:
+            yield from stretches(**wanted | {"until": page["searched_since"]})
+
+    assert list(stretches()) == [([24, 20, 16], 5), ([12, 8, 4], 1), ([0], None)]
+    assert list(stretches(since=3)) == [([24, 20, 16], 5), ([12], None)]
+    judge(api, listed(api, until=1) + listed(api, since=8), True)
+    assert list(stretches(state="anomaly")) == [([24, 0], None)]
+
+
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("few", [10, 1000], ids=["walking", "sorting"])
-def test_pages_match_a_plain_reference(each_store, configure, serve, monkeypatch, grouped, few):
+def test_pages_match_a_plain_reference(each_store, store, serve, monkeypatch, grouped, few):
     monkeypatch.setattr(queue, "STRIDE", 7)
     monkeypatch.setattr(queue, "FEW", few)
-    configure(name="test")
-    rng, config = random.Random(0), load_config()
+    rng = random.Random(0)
     users = rng.choices([None, *"abcdefghijklmnop"], [5, 60, 20, *[1] * 14], k=300)
     rows = [
-        {"key": str(n), "record_id": str(n), "score": rng.randint(30, 45) / 10, "model": "m"}
-        | {"at": n, "position": "", "alert": True, "why": [], "fields": {"user": u} if u else {}}
-        for n, u in enumerate(users)
+        {"score": rng.randint(30, 45) / 10, "at": n, "fields": {"user": user} if user else {}}
+        for n, user in enumerate(users)
     ]
-    with Pipeline.open(config).write() as tx:
-        alerts.add(tx, rows, config, 0)
+    store(rows)
     expected = {}
     for n in sorted(range(50, 300), key=lambda n: (rows[n]["score"], n), reverse=True):
         expected.setdefault((grouped and users[n]) or n, str(n))

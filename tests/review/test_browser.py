@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from streamad.store import queue
 from tests.support import judged, payments, read_lines, stored, wait_for, write_lines
 
 CHROMIUM = shutil.which("chromium")
@@ -95,4 +96,32 @@ def test_with_a_token_record_text_stays_text_and_can_be_muted(page, served, aler
         expect(page.locator("h1")).to_have_text(view)
         expect(page.locator("tbody")).to_contain_text(MARKUP)
         expect(page.locator("main img")).to_have_count(0)
+    assert not judged()
+
+
+def test_a_search_goes_back_until_it_finds_and_says_how_far(page, store, serve, monkeypatch):
+    monkeypatch.setattr(queue, "FEW", 10)
+    shops = dict.fromkeys((2, 22, 25), "kiosk")
+    store([{"fields": {"user": "ann", "shop": shops.get(n)}, "at": n + 1} for n in range(50)])
+    page.goto(f"{serve().base_url}/#alerts?search=kiosk")
+    expect(page.locator(".reach")).to_contain_text("Only matches from")
+    expect(page.locator(".row")).to_contain_text("2 alerts")
+    press(page, "Shift+A")
+    expect(page.locator(".reach")).to_contain_text("from the start")
+    assert stored("SELECT record_id FROM records WHERE anomaly ORDER BY id") == [("22",), ("25",)]
+
+
+def test_all_ticked_alerts_are_judged_and_a_failure_keeps_the_note(page, store, serve):
+    store([{"fields": {"user": f"user {n % 2}"}, "at": n} for n in range(600)])
+    page.goto(str(serve().base_url))
+    page.get_by_label("Tick all").click()
+    page.get_by_label("Note").fill("one gang")
+    page.route("**/api/verdicts", lambda route: route.abort(), times=1)
+    press(page, "Enter", "a")
+    expect(page.locator("#toast")).to_contain_text("does not answer")
+    press(page, "a")
+    expect(page.locator("#toast")).to_contain_text("600 alerts judged")
+    assert stored("SELECT note, count(*) FROM verdicts GROUP BY note") == [("one gang", 600)]
+    press(page, "u")
+    expect(page.locator("#toast")).to_contain_text("Undone for 600")
     assert not judged()

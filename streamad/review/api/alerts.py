@@ -26,6 +26,7 @@ class Wanted(BaseModel):
     entity: Text | None = None
     search: Text | None = Field(None, description="An entity, an id, or any text in the record.")
     since: float | None = None
+    until: float | None = Field(None, description="Only alerts before this time.")
     min_score: float | None = None
     model: Text | None = None
     grouped: bool = Field(False, description="Only the worst alert of each entity.")
@@ -38,7 +39,7 @@ class Wanted(BaseModel):
         given = self.model_dump(exclude={"search", "grouped", "size", "after"})
         if self.search:
             field = meaning(tx, self.search)
-            given["text" if given.get(field) else field] = self.search
+            given[field if given.get(field) in (None, self.search) else "text"] = self.search
         return Filter(**given)
 
     def place(self) -> Place | None:
@@ -54,6 +55,9 @@ class Page(BaseModel):
     alerts: list[Listed]
     count: int = Field(description="All the alerts that fit the filters, up to 1,000.")
     next: str | None
+    searched_since: float | None = Field(
+        description="Set if a search for text went back only this far. Give it as `until` to go on."
+    )
 
 
 class Verdict(Stored):
@@ -90,6 +94,7 @@ def list_alerts(desk: TheDesk, wanted: Annotated[Wanted, Query()]) -> Page:
         alerts=list(map(Listed.model_validate, facts)),
         count=count,
         next=f"{rows[-1].score!r},{rows[-1].id}" if len(found) > len(rows) else None,
+        searched_since=queue.searched_since,
     )
 
 

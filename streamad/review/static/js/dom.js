@@ -26,7 +26,8 @@ export const byId = (id) => document.getElementById(id);
 
 export const chip = (text, tone = "soft") => el(`span.chip.${tone}`, text);
 
-export const empty = (title, advice) => el(".empty", el("h2", title), el("p", advice));
+export const empty = (title, advice, control) =>
+  el(".empty", el("h2", title), el("p", advice), control);
 
 export function button(text, onclick, { style, key, ...properties } = {}) {
   const selector = style ? `button.${style}` : "button";

@@ -74,7 +74,8 @@ export function alertPane(queue, actions) {
     return text;
   }
 
-  return { element, draw, takeNote, focusNote: () => note.focus() };
+  const restoreNote = (text) => (note.value ||= text);
+  return { element, draw, takeNote, restoreNote, focusNote: () => note.focus() };
 }
 
 function section(name, content, ...controls) {
@@ -94,10 +95,8 @@ function title(alert) {
 
 function why(alert) {
   if (!alert.why.length) {
-    return el(
-      "p.soft",
-      alert.verdicts ? "The model that raised it is no longer kept." : "Working it out…",
-    );
+    const lost = "The model that raised it is no longer kept, or could not explain it.";
+    return el("p.soft", alert.verdicts ? lost : "Working it out…");
   }
   const card = ({ field, value, typical }) =>
     el(

@@ -1,7 +1,7 @@
 // The list of alerts, with its count above and its pages below.
 
 import { button, chip, el, empty, fill } from "../dom.js";
-import { COUNTED, ago, capped, exact, plural } from "../format.js";
+import { COUNTED, ago, capped, exact, moment, plural } from "../format.js";
 import { reasons, scoreBadge } from "./parts.js";
 
 const NOTHING = {
@@ -13,6 +13,7 @@ const NOTHING = {
 
 export function listPane(queue, actions) {
   const [header, rows, footer] = [el("header"), el("ul.rows"), el("footer")];
+  const reach = el(".reach");
   const news = button("New alerts", actions.reload, { style: "small.accent", key: "r" });
 
   function draw(status) {
@@ -26,6 +27,7 @@ export function listPane(queue, actions) {
       button("Previous", () => actions.turn(-1), { style: "small", disabled: pageNumber === 1 }),
       button("Next", () => actions.turn(1), { style: "small", disabled: !queue.page.next }),
     );
+    fill(reach, searched()).hidden = !(queue.page.searched_since || queue.until) || !alerts.length;
     header.hidden = footer.hidden = !alerts.length;
     rows.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
   }
@@ -33,6 +35,17 @@ export function listPane(queue, actions) {
   function count() {
     const total = queue.page.count;
     return el("span", `${plural(total, "alert", capped(total, COUNTED.page))}, worst first`);
+  }
+
+  /** A search for text covers one stretch of time, which the analyst must not take for all. */
+  function searched() {
+    const [since, until] = [queue.page.searched_since, queue.until];
+    const [from, to] = [since ? moment(since) : "the start", until ? moment(until) : "now"];
+    return [
+      el("span", `Only matches from ${from} to ${to}.`),
+      until && latest(),
+      since && button("Search older", actions.searchOlder, { style: "small" }),
+    ];
   }
 
   function bulkBar() {
@@ -70,6 +83,10 @@ export function listPane(queue, actions) {
 
   function nothing(status) {
     const { state, search, within, min_score, model } = queue.filters;
+    if (queue.isSearching) {
+      return empty("Searching…", `Nothing so far, back to ${moment(queue.page.searched_since)}.`);
+    }
+    if (queue.until) return empty("Nothing found", "The search has reached the oldest.", latest());
     if (search || within || min_score || model) {
       return empty("No alert fits", "Try fewer filters, or another state.");
     }
@@ -77,7 +94,8 @@ export function listPane(queue, actions) {
     return empty("No model yet", "The first is fitted when the warm-up ends. Alerts follow.");
   }
 
+  const latest = () => button("Start again", () => actions.filter({}), { style: "small" });
   const size = (alert) => (queue.grouped && alert.of_entity) || 1;
   const offerNew = (wanted) => (news.hidden = !wanted);
-  return { element: el("section.list", header, rows, footer), draw, offerNew };
+  return { element: el("section.list", reach, header, rows, footer), draw, offerNew };
 }

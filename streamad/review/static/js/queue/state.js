@@ -9,6 +9,8 @@ export class Queue {
   /** The alert on show, which need not be on this page. */
   current = null;
   ticked = new Set();
+  /** A search for text has gone on to the alerts before this time. */
+  until = null;
   #starts = [null]; // the `after` of each page up to this one
   #index = 0;
   #undoable = [];
@@ -29,6 +31,11 @@ export class Queue {
     return this.#starts.length;
   }
 
+  /** Whether a search for text has found nothing yet, and has older alerts to try. */
+  get isSearching() {
+    return Boolean(this.page?.searched_since) && !this.alerts.length;
+  }
+
   /** Loads the page, and shows the first of the preferred alerts that is on it. */
   async load(preferred = [this.current]) {
     const after = this.#starts.at(-1);
@@ -40,10 +47,14 @@ export class Queue {
     this.show(kept ?? this.alerts[Math.min(this.#index, this.alerts.length - 1)]);
   }
 
-  filter(changes) {
+  filter(changes, until = null) {
     this.filters = { ...this.filters, ...changes };
-    [this.#starts, this.#index] = [[null], 0];
+    [this.#starts, this.#index, this.until] = [[null], 0, until];
     return this.load([]);
+  }
+
+  async searchOlder() {
+    if (this.page.searched_since) await this.filter({}, this.page.searched_since);
   }
 
   async turn(step) {
@@ -75,10 +86,14 @@ export class Queue {
     const whole = rows.length ? this.grouped : wholeEntity;
     const chosen = rows.length ? rows : [this.current].filter(Boolean);
     const found = await Promise.all(chosen.map((each) => (whole ? this.#ofEntity(each) : each)));
-    const alerts = found.flat().slice(0, MOST_AT_ONCE);
+    const alerts = found.flat();
     if (!alerts.length) return 0;
-    await send(alerts, anomaly, note);
-    this.#undoable.push(alerts);
+    const sent = []; // so that an undo is right even if only some were taken
+    for (const some of portions(alerts)) {
+      await send(some, anomaly, note);
+      if (!sent.length) this.#undoable.push(sent);
+      sent.push(...some);
+    }
     this.ticked.clear();
     await this.load(this.alerts.slice(this.#index));
     return alerts.length;
@@ -89,7 +104,7 @@ export class Queue {
     const alerts = this.#undoable.at(-1);
     if (!alerts) return 0;
     for (const [before, some] of Map.groupBy(alerts, (alert) => alert.anomaly)) {
-      await send(some, before, "");
+      for (const portion of portions(some)) await send(portion, before, "");
     }
     this.#undoable.pop();
     await this.load(alerts);
@@ -99,12 +114,20 @@ export class Queue {
   async #ofEntity(alert) {
     if (!alert.entity) return [alert];
     const wanted = { ...this.#parameters(), entity: alert.entity, size: MOST_AT_ONCE };
+    wanted.since = this.page.searched_since ?? wanted.since; // no more than the list shows
     return (await get("alerts", wanted)).alerts;
   }
 
   #parameters() {
     const { state, search, model, min_score, within } = this.filters;
-    return { state, search, model, min_score, since: within && Date.now() / 1000 - within };
+    const since = within && Date.now() / 1000 - within;
+    return { state, search, model, min_score, since, until: this.until };
+  }
+}
+
+function* portions(alerts) {
+  for (let start = 0; start < alerts.length; start += MOST_AT_ONCE) {
+    yield alerts.slice(start, start + MOST_AT_ONCE);
   }
 }
 

@@ -16,7 +16,15 @@ export function queueView(refreshPage, filters) {
   let turn = Promise.resolve();
 
   /** Changes take turns, so that however fast keys come, each acts on the alert meant. */
-  const act = (change) => (turn = turn.then(() => attempt(change)).then(draw));
+  const act = (change) => (turn = turn.then(() => attempt(() => thenSearchOn(change))).then(draw));
+
+  /** Each stretch of a search is a turn of its own, so the analyst can change course meanwhile. */
+  async function thenSearchOn(change) {
+    await change();
+    if (queue.isSearching && element.isConnected) {
+      act(() => queue.isSearching && queue.searchOlder());
+    }
+  }
 
   const actions = {
     reload: () => act(reload),
@@ -26,6 +34,7 @@ export function queueView(refreshPage, filters) {
     mute: () => act(() => queue.current && askToMute(queue.current, actions.reload)),
     close: () => element.classList.remove("opened"),
     filter: (changes) => act(() => filter(changes)),
+    searchOlder: () => act(() => queue.searchOlder()),
     open(alert) {
       element.classList.add("opened"); // on a narrow screen, in place of the list
       act(() => queue.show(alert));
@@ -59,7 +68,10 @@ export function queueView(refreshPage, filters) {
   }
 
   async function judge(anomaly, note, wholeEntity) {
-    const count = await queue.judge(anomaly, note, wholeEntity);
+    const count = await queue.judge(anomaly, note, wholeEntity).catch((error) => {
+      pane.restoreNote(note);
+      throw error;
+    });
     const what = anomaly === null ? "reopened" : `judged ${anomaly ? "anomalous" : "normal"}`;
     const control = button("Undo", actions.undo, { style: "small", key: "u" });
     if (count) toast(`${plural(count, "alert")} ${what}`, control);
