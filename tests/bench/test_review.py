@@ -5,9 +5,9 @@ def cells(table):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
 
 
-def test_the_page_benchmark_times_each_request(cli, monkeypatch):
+def test_the_page_benchmark_times_each_request(cli, each_store, monkeypatch):
     monkeypatch.setattr(page, "REPEATS", 1)
-    rows = cells(cli("bench", "page", "--alerts", 1000, "--storm", 0.5).out)
+    rows = cells(cli("bench", "page", "--alerts", 1000, "--storm", 0.5, "--store", each_store).out)
     assert rows[0][0] == "the queue, by entity"
     assert all(median.isdigit() for _, median, *_ in rows)
 

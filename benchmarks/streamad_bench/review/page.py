@@ -63,7 +63,19 @@ def _requests(client: httpx.Client) -> Iterator[tuple[str, Callable[[], httpx.Re
     yield "status", partial(client.get, "/status")
     yield "charts of 30 days", partial(client.get, "/trends", params={"seconds": SPAN})
     yield "models", partial(client.get, "/models")
+    yield "search for text that all records have", queue(search="sim-")
     yield "search for text that no record has", queue(search="nowhere")
+    yield "the same, on to the oldest record", partial(_search_all, client, "nowhere")
+
+
+def _search_all(client: httpx.Client, text: str) -> httpx.Response:
+    """As many requests as it takes, as the page makes them."""
+    wanted = {"search": text}
+    while True:
+        response = client.get("/alerts", params=wanted).raise_for_status()
+        if (since := response.json()["searched_since"]) is None:
+            return response
+        wanted["until"] = since
 
 
 def _timed(ask: Callable[[], httpx.Response]) -> list[str]:
@@ -91,8 +103,11 @@ def _fill(pipeline: Pipeline, count: int, storm: float) -> None:
     each = {"pipeline": own, "records": 23_000, "alerts": 23, "unstored": 0, "dead": 0}
     with pipeline.database.transaction(write=True) as connection:
         connection.execute(activity.insert(), [each | {"at": at} for at in minutes.tolist()])
-        if not pipeline.database.is_sqlite:
-            connection.exec_driver_sql("ANALYZE")  # as autovacuum soon would
+    if not pipeline.database.is_sqlite:
+        # As autovacuum soon would. Until then, a walk along an index reads every record too.
+        with pipeline.database.transaction(write=False) as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.exec_driver_sql("VACUUM ANALYZE")
 
 
 def _alerts(count: int, storm: float) -> Iterator[dict[str, Any]]:
