@@ -52,6 +52,7 @@ def _of_worker(vitals: Vitals) -> Iterator[Metric]:
     yield CounterMetricFamily("streamad_records", "Records scored.", vitals.records)
     yield CounterMetricFamily("streamad_alerts", "Records that alerted.", vitals.alerts)
     yield CounterMetricFamily("streamad_dead_letters", "Records not scored.", vitals.dead_letters)
+    yield CounterMetricFamily("streamad_filtered", "Records filtered out.", vitals.filtered)
     yield HistogramMetricFamily(
         "streamad_latency_seconds",
         "From a record's decoding until the sinks have its result.",

@@ -15,7 +15,7 @@ STUCK = 120.0  # seconds without a turn of the loop
 
 class Vitals:
     def __init__(self) -> None:
-        self.records = self.alerts = self.dead_letters = 0
+        self.records = self.alerts = self.dead_letters = self.filtered = 0
         self.latencies = [0] * (len(LATENCIES) + 1)
         """How many records took up to each of `LATENCIES`, and how many longer."""
         self.latency_sum = 0.0
@@ -31,6 +31,7 @@ class Vitals:
         self.records += size
         self.alerts += len(scored.alerts)
         self.dead_letters += len(scored.batch.dead_letters)
+        self.filtered += scored.batch.filtered
         self.latencies[bisect_left(LATENCIES, seconds)] += size
         self.latency_sum += seconds * size
 
@@ -68,6 +69,7 @@ class Vitals:
             f"{pace:,.0f}/s",
             f"{self.alerts:,} alerts",
             self.dead_letters and f"{self.dead_letters:,} dead letters",
+            self.filtered and f"{self.filtered:,} filtered out",
             self.lag and f"lag {sum(self.lag.values()):,}",
             self.model and f"model {self.model}",
         )

@@ -46,6 +46,13 @@ def test_metrics_count_what_the_daemon_did(served, alerting, model):
     assert exposed | {"streamad_webhook_delay_seconds"} == documented
 
 
+def test_records_that_the_filter_leaves_out_are_counted(served):
+    records = [record | {"kind": "ab"[n < 3]} for n, record in enumerate(payments(10))]
+    api = served(records, fields={"id": "txn", "filter": {"kind": "a"}})
+    wait_for(lambda: metrics(api)["streamad_records_total"] == 7)
+    assert metrics(api)["streamad_filtered_total"] == 3
+
+
 def test_a_daemon_that_warms_up_is_alive_but_not_ready(served):
     api = served(payments(5), model={})
     ready = api.get("/readyz")
