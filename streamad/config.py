@@ -20,13 +20,14 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
-from streamad.errors import StreamadError, nearest
+from streamad.errors import StreamadError, nearest, some
 
 DEFAULT_FILE = Path("streamad.toml")
 
 FieldKind = Literal["number", "category", "boolean", "time", "address", "port", "id", "ignored"]
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_PLAINER = {"model_type": "it must be a table of settings", "missing": "it is missing"}
 
 
 def _seconds(duration: Any) -> Any:
@@ -144,10 +145,10 @@ class FieldSettings(Section):
     id: str | None = None
     time: str | None = None
     label: str | None = None
-    ignore: tuple[str, ...] = ()
+    ignore: Names = ()
     types: dict[str, FieldKind] = {}
-    drop: tuple[str, ...] = ()
-    hash: tuple[str, ...] = ()
+    drop: Names = ()
+    hash: Names = ()
     hash_key: SecretStr | None = None
     filter: dict[str, Annotated[tuple[str | bool | int | float, ...], _ONE_OR_MORE]] = {}
     derived: dict[str, DerivedSettings] = {}
@@ -260,7 +261,8 @@ def load_config(path: Path | None = None, overrides: Mapping[str, Any] | None = 
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise StreamadError(f"{path} is not valid TOML: {error}") from None
     except SettingsError as error:
-        raise StreamadError(f"a STREAMAD_ variable is not valid: {error}") from None
+        hint = """write a list or a table as JSON, such as '["note"]'"""
+        raise StreamadError(f"a STREAMAD_ variable is not valid ({error}); {hint}") from None
     with explained(Config):
         return Config.model_validate(_merged(settings, overrides or {}))
 
@@ -268,7 +270,12 @@ def load_config(path: Path | None = None, overrides: Mapping[str, Any] | None = 
 def _check_variables() -> None:
     """Other programs may share the prefix, so only a near miss counts as a mistake."""
     known = [name.upper() for name in Config.model_fields]
+    meant = {f"STREAMAD_{'_'.join(path)}".upper(): "__".join(path) for path in _paths() if path[1:]}
     for variable in (name for name in os.environ if name.startswith("STREAMAD_")):
+        # Kubernetes sets STREAMAD_REVIEW_PORT=tcp://... for the service streamad-review.
+        if variable in meant and not os.environ[variable].startswith("tcp://"):
+            right = f"STREAMAD_{meant[variable].upper()}"
+            raise StreamadError(f"unknown variable {variable}; did you mean {right!r}?")
         name = variable.removeprefix("STREAMAD_").partition("__")[0].upper()
         if not {name, name.partition("_")[0]} & set(known) and (
             hint := nearest(name, known, cutoff=0.8)
@@ -301,14 +308,40 @@ def explained(model: type[BaseModel], what: str = "setting") -> Iterator[None]:
         *parents, last = error["loc"] or ("",)
         key = ".".join(map(str, error["loc"]))
         if error["type"] == "extra_forbidden":
-            hint = nearest(str(last), _keys_under(model, parents), cutoff=0)
+            hint = _hint(model, parents, str(last))
             raise StreamadError(f"unknown {what} {key!r}{hint}") from None
-        raise StreamadError(f"bad {what} {key!r}: {error['msg']}") from None
+        message = error["msg"].removeprefix("Value error, ")
+        if (key, error["type"]) == ("sinks", "tuple_type"):
+            message = "write each sink as a table under [[sinks]]"
+        message = _PLAINER.get(error["type"], message)
+        raise StreamadError(f"bad {what} {key!r}: {message}") from None
+
+
+def _hint(model: type[BaseModel], parents: list[str | int], wrong: str) -> str:
+    """What an unknown key may be: misspelt, or right but in another section."""
+    keys = _keys_under(model, parents)
+    elsewhere = [path for path in _paths() if path[-1] == wrong] if model is Config else []
+    if elsewhere and not nearest(wrong, keys, cutoff=0.8):
+        where = "" if elsewhere[0][1:] else ", above the first [section]"
+        return f"; did you mean {'.'.join(elsewhere[0])!r}{where}?"
+    return nearest(wrong, keys) or (f"; there are {some(keys, len(keys))}" if keys else "")
+
+
+def _paths() -> Iterator[tuple[str, ...]]:
+    """The keys of the top level and of each section."""
+    for name, field in Config.model_fields.items():
+        yield (name,)
+        if section := _section_in(field.annotation):
+            yield from ((name, key) for key in section.model_fields)
+
+
+def _section_in(annotation: Any) -> type[BaseModel] | None:
+    types = (annotation, *get_args(annotation))
+    return next((each for each in types if hasattr(each, "model_fields")), None)
 
 
 def _keys_under(model: type[BaseModel], path: list[str | int]) -> list[str]:
     for step in path:
         if field := model.model_fields.get(str(step)):
-            types: tuple[Any, ...] = (field.annotation, *get_args(field.annotation))
-            model = next((t for t in types if t and hasattr(t, "model_fields")), model)
+            model = _section_in(field.annotation) or model
     return list(model.model_fields)

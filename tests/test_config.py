@@ -25,7 +25,13 @@ def test_flags_beat_the_environment_which_beats_the_file(configure, monkeypatch)
         ({"sorce": {"url": "a"}}, "unknown setting 'sorce'; did you mean 'source'"),
         ({"source": {"uri": "a"}}, "unknown setting 'source.uri'; did you mean 'url'"),
         ({"sinks": [{"url": "a", "alerts": True}]}, "did you mean 'only_alerts'"),
-        ({"retrain": {"every": "soon"}}, "bad setting 'retrain.every'.*\"1h\""),
+        ({"retrain": {"every": "soon"}}, "bad setting 'retrain.every': write a duration.*\"1h\""),
+        ({"alert_rate": 0.01}, "did you mean 'model.alert_rate'"),
+        ({"source": {"store": "a"}}, r"did you mean 'store', above the first \[section\]"),
+        ({"model": {"steps": 10}}, "'model.steps'; there are 'detector', 'options', "),
+        ({"sinks": {"url": "a"}}, r"under \[\[sinks\]\]"),
+        ({"source": "a.csv"}, "bad setting 'source': it must be a table"),
+        ({"webhook": {"timeout": 3}}, "bad setting 'webhook.url': it is missing"),
     ],
 )
 def test_mistakes_name_the_key(configure, settings, message):
@@ -34,7 +40,27 @@ def test_mistakes_name_the_key(configure, settings, message):
         load_config()
 
 
-def test_a_misspelt_variable_is_an_error(folder, monkeypatch):
-    monkeypatch.setenv("STREAMAD_MODEL__ALERT_RAT", "0.1")
-    with pytest.raises(StreamadError, match="did you mean 'alert_rate'"):
+@pytest.mark.parametrize(
+    ("variable", "message"),
+    [
+        ("STREAMAD_MODEL__ALERT_RAT", "did you mean 'alert_rate'"),
+        ("STREAMAD_MODEL_ALERT_RATE", "did you mean 'STREAMAD_MODEL__ALERT_RATE'"),
+        ("STREAMAD_FIELDS__IGNORE", "write a list or a table as JSON"),
+    ],
+)
+def test_a_mistaken_variable_is_an_error(folder, monkeypatch, variable, message):
+    monkeypatch.setenv(variable, "a")
+    with pytest.raises(StreamadError, match=message):
         load_config()
+
+
+def test_the_variables_of_a_kubernetes_service_are_no_mistake(folder, monkeypatch):
+    monkeypatch.setenv("STREAMAD_REVIEW_PORT", "tcp://192.0.2.1:80")
+    monkeypatch.setenv("STREAMAD_REVIEW_SERVICE_HOST", "192.0.2.1")
+    assert load_config().review.port == 8470
+
+
+def test_one_name_needs_no_list(configure):
+    configure(fields={"ignore": "note", "drop": "holder", "hash": "card"})
+    fields = load_config().fields
+    assert (fields.ignore, fields.drop, fields.hash) == (("note",), ("holder",), ("card",))
