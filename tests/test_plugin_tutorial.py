@@ -3,9 +3,12 @@
 import re
 import runpy
 import sqlite3
+import subprocess
+import sys
 import tomllib
 from contextlib import closing
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -13,6 +16,7 @@ from streamad.plugins import registry
 
 PAGE = (Path(__file__).parents[1] / "docs" / "plugins.md").read_text(encoding="utf-8")
 FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
+TUTORIAL = ("pyproject.toml", "streamad_nearest.py", "test_nearest.py")
 
 
 @pytest.fixture(autouse=True)
@@ -33,9 +37,19 @@ def installed(folder, monkeypatch):
 
 
 def test_the_tutorial_is_short_and_its_test_passes():
-    files = ("pyproject.toml", "streamad_nearest.py", "test_nearest.py")
-    assert sum(FILES[name].count("\n") for name in files) < 50
+    assert sum(FILES[name].count("\n") for name in TUTORIAL) < 50
     runpy.run_path("test_nearest.py")["test_nearest"]()
+
+
+def test_the_tutorials_folder_builds_as_pip_would_build_it(folder):
+    pytest.importorskip("setuptools", "70.1")
+    (project := folder / "project").mkdir()
+    for name in TUTORIAL:
+        (project / name).write_text(FILES[name])
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=project, check=True)
+    with ZipFile(next(project.glob("dist/*.whl"))) as wheel:
+        assert "streamad_nearest.py" in wheel.namelist()
 
 
 def test_the_source_and_the_sink_resume(cli, configure):
