@@ -52,7 +52,9 @@ class Draft:
                     stated | {"filter": preset.flows},
                 )
         source = settings_for(url, config).model_dump(include=READING, exclude_none=True)
-        return cls(table, infer_fields(table, config.fields), source, stated)
+        # The sample is as the source has it, so it lacks the fields that streamad would add.
+        settings = config.fields.model_copy(update={"derived": {}, "windows": {}})
+        return cls(table, infer_fields(table, settings), source, stated)
 
     def rows(self) -> Iterator[tuple[str, str, str, str]]:
         """Each field's name, its kind, the reason for that, and an example."""

@@ -2,16 +2,28 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from streamad.config import Config
 from streamad.errors import StreamadError, some
 from streamad.learning.intake import Intake
+from streamad.records.batch import Batch
+from streamad.records.privacy import Privacy
+from streamad.records.schema import find_column
 from streamad.store import verdicts
-from streamad.store.pipeline import Pipeline, Row
+from streamad.store.pipeline import Pipeline, Row, Transaction
 from streamad.store.verdicts import Verdict
 from streamad.stream.offline import read_data
 
 PER_TRANSACTION = 2_000  # verdicts, so that a running daemon never waits long for the store
+
+
+def checked_intake(tx: Transaction, config: Config) -> Intake:
+    """Refuses a mistyped hash key, whose hashes would match nothing in the store."""
+    intake = Intake.of(tx, config)
+    if intake.card and intake.card.key_check not in ("", Privacy(intake.fields).key_check):
+        raise StreamadError("STREAMAD_FIELDS__HASH_KEY is not the key that this pipeline uses")
+    return intake
 
 
 class Labeller:
@@ -20,12 +32,12 @@ class Labeller:
         self._config = config
         self._who = who
         with pipeline.read() as tx:
-            self._intake = Intake.of(tx, config)
+            self._intake = checked_intake(tx, config)
 
     def verdict(self, record_id: str, anomaly: bool | None, note: str) -> Verdict:
         return Verdict(self._intake.stored_id(record_id.strip()), anomaly, self._who, note)
 
-    def read(self, url: str, label: bool | None, whole: bool) -> list[Verdict]:
+    def read(self, url: str, label: bool | None, note: str, whole: bool) -> list[Verdict]:
         """All of a file's verdicts, or an error: a file that is half taken is hard to put right."""
         found = []
         # Only whole records are written as the source's are.
@@ -35,11 +47,15 @@ class Labeller:
             else self._config.model_copy(update={"source": self._config.verdicts})
         )
         for batch in read_data(url, config):
+            if label is None and len(batch) and not self._has_labels(batch):
+                raise StreamadError(
+                    f"{url} has no column 'label'; add one, or give --anomaly or --normal"
+                )
             some_more, problems = self._intake.verdicts(batch, self._who, label, whole)
             for letter in batch.reject(problems).dead_letters:
                 raise StreamadError(f"{letter.position}: {letter.reason}; no verdict was stored")
             found += some_more
-        return found
+        return [replace(verdict, note=verdict.note or note) for verdict in found]
 
     def give(self, found: Sequence[Verdict], archive: str | None) -> Iterator[str]:
         """Store the verdicts, then say what became of them."""
@@ -57,6 +73,10 @@ class Labeller:
     def unmatched(self) -> Sequence[Row]:
         with self._pipeline.read() as tx:
             return verdicts.unmatched(tx)
+
+    def _has_labels(self, batch: Batch) -> bool:
+        names = ("label", self._intake.fields.label or "label")
+        return any(find_column(batch.table, name) is not None for name in names)
 
     def _search(self, archive: str) -> None:
         with self._pipeline.read() as tx:

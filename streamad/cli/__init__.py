@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -12,9 +14,27 @@ from streamad.errors import StreamadError
 from streamad.plugins import registry
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"streamad {metadata.version('streamad-engine')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 def make_app() -> typer.Typer:
     app = typer.Typer(
         help="Streaming anomaly detection for fraud and network-security teams.",
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,  # they would print local variables, records among them

@@ -24,12 +24,14 @@ def init(
     ),
     config: ConfigFile = None,
 ) -> None:
-    """Show what each field of a file or a topic is taken for, and draft the settings."""
+    """Draft the settings for a file or a topic. It shows what each field is taken for."""
     from streamad.config import load_config
     from streamad.drafting import Draft
 
     if output.exists():
         raise StreamadError(f"{output} exists already; name another file with -o")
+    if not output.parent.is_dir():
+        raise StreamadError(f"cannot write {output}: there is no folder {output.parent}")
     draft = Draft.of(data, load_config(config))
     print_table(("field", "kind", "why", "example"), draft.rows())
     with output.open("x", encoding="utf-8") as file:

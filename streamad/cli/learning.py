@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from streamad.cli.options import ConfigFile, PipelineName, open_pipeline, user
 from streamad.cli.output import moment, print_table, printable
-from streamad.errors import StreamadError
+from streamad.errors import StreamadError, nearest
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -19,8 +19,11 @@ app.add_typer(storms_app, name="storms")
 
 @app.command()
 def label(
-    record_id: Annotated[str | None, Argument(metavar="[ID]", help="A result's id.")] = None,
-    anomaly: Annotated[bool | None, Option("--anomaly/--normal", help="The verdict.")] = None,
+    record_id: Annotated[str | None, Argument(metavar="ID", help="A result's id.")] = None,
+    anomaly: Annotated[
+        bool | None,
+        Option("--anomaly/--normal", help="The verdict. In a file, of rows that have none."),
+    ] = None,
     verdicts: Annotated[
         str | None, Option("--from", help="A file with the columns id and label.")
     ] = None,
@@ -41,6 +44,8 @@ def label(
     """Give verdicts on records."""
     from streamad.labelling import Labeller
 
+    if unmatched and (record_id or verdicts or records):
+        raise StreamadError("--unmatched only lists verdicts; give it alone")
     if record_id and (anomaly is None or verdicts):
         raise StreamadError("give an id with --anomaly or --normal, or else --from FILE")
     if not (record_id or verdicts or records or unmatched):
@@ -59,7 +64,7 @@ def label(
     if record_id:
         found = [labeller.verdict(record_id, anomaly, note)]
     else:
-        found = labeller.read(verdicts or records or "", anomaly, whole=not verdicts)
+        found = labeller.read(verdicts or records or "", anomaly, note, whole=not verdicts)
     for line in labeller.give(found, archive=records if record_id or verdicts else None):
         typer.echo(printable(line))
 
@@ -68,16 +73,25 @@ def label(
 def retrain(config: ConfigFile = None, pipeline: PipelineName = None) -> None:
     """Train a challenger now. If it passes the gate, a running daemon takes it up."""
     from streamad import progress
+    from streamad.labelling import checked_intake
     from streamad.learning.jobs import retrain_on_request
 
+    opened, settings = open_pipeline(config, pipeline)
+    with opened.read() as tx:
+        checked_intake(tx, settings)
     with progress.shown():
-        typer.echo(printable(str(retrain_on_request(*open_pipeline(config, pipeline)))))
+        typer.echo(printable(str(retrain_on_request(opened, settings))))
 
 
 @app.command()
-def purge(field: str, value: str, config: ConfigFile = None, pipeline: PipelineName = None) -> None:
-    """Erase every stored record that has this value in this field, with its verdicts."""
-    from streamad.learning.intake import Intake
+def purge(
+    field: Annotated[str, Argument(help="A field's name.")],
+    value: Annotated[str, Argument(help="As in the source, also for a hashed field.")],
+    config: ConfigFile = None,
+    pipeline: PipelineName = None,
+) -> None:
+    """Erase the stored records and verdicts that have some value."""
+    from streamad.labelling import checked_intake
     from streamad.records.privacy import Privacy
     from streamad.store import erasure
 
@@ -85,7 +99,8 @@ def purge(field: str, value: str, config: ConfigFile = None, pipeline: PipelineN
         raise StreamadError("the value is empty")
     opened, settings = open_pipeline(config, pipeline)
     with opened.write() as tx:
-        fields = Intake.of(tx, settings).fields
+        intake = checked_intake(tx, settings)
+        fields = intake.fields
         privacy = Privacy(fields)
         texts = [value, privacy.hashed(value.strip())] if privacy.hashes(field) else [value]
         erased, live_knows = erasure.purge(tx, field, texts, is_id=field == fields.id)
@@ -93,6 +108,9 @@ def purge(field: str, value: str, config: ConfigFile = None, pipeline: PipelineN
     typer.echo(
         "erased " + (", ".join(f"{n} {kind}" for kind, n in erased.items() if n) or "nothing")
     )
+    known = [each.name.casefold() for each in intake.card.fields] if intake.card else []
+    if known and (name := field.strip().casefold()) not in known:
+        log.warning("the live model has no field %r%s", field, nearest(name, known))
     if live_knows:
         log.warning("the live model knows that value: run `streamad retrain`, then purge again")
 
@@ -118,7 +136,11 @@ def list_storms(config: ConfigFile = None, pipeline: PipelineName = None) -> Non
 
 
 @storms_app.command()
-def accept(storm: int, config: ConfigFile = None, pipeline: PipelineName = None) -> None:
+def accept(
+    storm: Annotated[int, Argument(help="Its number in `streamad storms list`.")],
+    config: ConfigFile = None,
+    pipeline: PipelineName = None,
+) -> None:
     """Say that a storm is a harmless shift, to be learned as normal."""
     from streamad.store import storms
 

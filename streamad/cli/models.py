@@ -14,7 +14,7 @@ from streamad.errors import StreamadError
 
 app = typer.Typer(help="A pipeline's models and their history.", no_args_is_help=True)
 
-ModelId = Annotated[str | None, Argument(metavar="[ID]", help="By default, the live model.")]
+ModelId = Annotated[str | None, Argument(metavar="ID", help="By default, the live model.")]
 
 
 @app.command("list")
@@ -31,7 +31,7 @@ def list_models(config: ConfigFile = None, pipeline: PipelineName = None) -> Non
 
 @app.command()
 def show(model: ModelId = None, config: ConfigFile = None, pipeline: PipelineName = None) -> None:
-    """Print what a model was trained on, and the gate's figures, as JSON."""
+    """Print a model's training and the gate's figures, as JSON."""
     from streamad.store import models, tables
 
     with open_pipeline(config, pipeline)[0].read() as tx:
@@ -51,7 +51,7 @@ def show(model: ModelId = None, config: ConfigFile = None, pipeline: PipelineNam
 @app.command()
 def promote(
     model: Annotated[
-        str | None, Argument(metavar="[ID]", help="By default, the one that waits.")
+        str | None, Argument(metavar="ID", help="By default, the one that waits.")
     ] = None,
     config: ConfigFile = None,
     pipeline: PipelineName = None,
@@ -66,7 +66,7 @@ def promote(
 
 @app.command()
 def rollback(config: ConfigFile = None, pipeline: PipelineName = None) -> None:
-    """Go back to the previous model, and stay there until `resume` or `promote`."""
+    """Go back to the previous model. It stays until `resume` or `promote`."""
     from streamad.store import models
 
     with open_pipeline(config, pipeline)[0].write() as tx:

@@ -21,7 +21,7 @@ def review(
     pipeline: PipelineName = None,
     log_format: Logs = LogFormat.TEXT,
 ) -> None:
-    """Serve the review page for a store, whether or not a daemon is running."""
+    """Serve the review page for a store. It needs no running daemon."""
     from streamad.config import load_config
     from streamad.review.desk import Desk
     from streamad.review.server import serving

@@ -10,10 +10,13 @@ from typer import Argument, Option
 
 from streamad.cli.options import ConfigFile, Logs, PipelineName, open_pipeline
 from streamad.cli.output import LogFormat, log_to_stderr, print_table, status_line
+from streamad.errors import StreamadError
 from streamad.plugins import KINDS, registry
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
+
+DATA_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".log", ".parquet", ".gz", ".zst"}
 
 Data = Annotated[str, Argument(help="A file, a glob, - for stdin, or kafka://HOST:PORT/TOPIC.")]
 
@@ -34,16 +37,19 @@ def demo(
 
 @app.command()
 def run(
-    config: Annotated[Path | None, Argument(help="Settings, in place of streamad.toml.")] = None,
+    file: Annotated[str | None, Argument(metavar="CONFIG", help="The same as --config.")] = None,
     source: Annotated[
         str | None, Option(help="kafka://HOST:PORT/TOPIC, a path, a glob or -.")
     ] = None,
-    sink: Annotated[list[str] | None, Option(help="Where results go. By default, stdout.")] = None,
+    sink: Annotated[
+        list[str] | None, Option(help="A topic or a path, for JSON results. By default, stdout.")
+    ] = None,
     model: Annotated[Path | None, Option(help="Start with this model, not a warm-up.")] = None,
     until_end: Annotated[bool, Option("--until-end", help="Stop at the end of the input.")] = False,
     restart: Annotated[bool, Option("--restart", help="Begin again from the start.")] = False,
     pipeline: Annotated[str | None, Option(help="A name for the pipeline.")] = None,
     workers: Annotated[int, Option(min=1, help="Processes that share a topic's partitions.")] = 1,
+    config: ConfigFile = None,
     log_format: Logs = LogFormat.TEXT,
 ) -> None:
     """Score a stream, learning as it goes."""
@@ -51,13 +57,17 @@ def run(
     from streamad.workers import check_shareable, supervise
 
     log_to_stderr(log_format)
+    if file and config:
+        raise StreamadError("name the settings once; records come from --source")
+    if file and ("://" in file or Path(file).suffix in DATA_SUFFIXES):
+        raise StreamadError(f"`run` takes settings; for records, write --source {file}")
     overrides = {
         "name": pipeline,
         "source": {"url": source, "until_end": until_end or None},
         "sinks": [{"url": url} for url in sink or ()] or None,
         "model": {"file": model},
     }
-    settings = load_config(config, overrides)
+    settings = load_config(Path(file) if file else config, overrides)
     if workers > 1:
         check_shareable(settings, restart)
         command = [sys.executable, "-P", "-m", "streamad", *sys.argv[1:], "--workers=1"]
@@ -114,7 +124,7 @@ def score(
     until: Annotated[str | None, Option(help="Of a topic: up to this time.")] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Score a file or a topic with a model, as JSON lines in the order of the input."""
+    """Score a file or a topic with a model. Results are JSON lines, in the input's order."""
     from streamad import progress
     from streamad.config import load_config
     from streamad.stream.offline import period_of, score_to

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -102,7 +103,14 @@ def test_a_failed_score_leaves_the_old_output(cli, model_file):
         ("score data.jsonl --model data.jsonl", "not a streamad model"),
         ("run", "there is no source"),
         ("run nothing.toml", "cannot read nothing.toml"),
-        ("run data.jsonl", "not valid TOML"),
+        ("run -c nothing.toml", "cannot read nothing.toml"),
+        ("run -c data.jsonl", "not valid TOML"),
+        ("run a.toml -c b.toml", "name the settings once"),
+        ("run data.jsonl", "write --source data.jsonl"),
+        ("run kafka://host/topic", "write --source kafka://host/topic"),
+        ("init data.jsonl -o no/a.toml", "there is no folder no"),
+        ("label t1 --anomaly --unmatched", "give it alone"),
+        ("label --records data.jsonl --pipeline a", "or give --anomaly or --normal"),
         ("run --source kafak://host/topic", "did you mean 'kafka'"),
         ("run --source kafka://host", "kafka://HOST:PORT/TOPIC"),
         ("run --source *.jsonl --sink out.jsonl", "is a sink and also the source"),
@@ -113,6 +121,17 @@ def test_a_failed_score_leaves_the_old_output(cli, model_file):
 def test_mistakes_get_one_clear_line(cli, arguments, message):
     write_lines("data.jsonl", payments(5))
     assert message in cli(*arguments.split()).error
+
+
+def test_a_second_draft_does_not_miss_the_first_ones_windows(cli):
+    write_lines("data.jsonl", [r | {"card": f"c{n % 20}"} for n, r in enumerate(payments(200))])
+    cli("init", "data.jsonl")
+    assert "[fields.windows." in Path("streamad.toml").read_text()
+    assert "warning" not in cli("init", "data.jsonl", "-o", "second.toml").err
+
+
+def test_the_version_is_the_installed_one(cli):
+    assert cli("--version").out == f"streamad {version('streamad-engine')}\n"
 
 
 @pytest.mark.parametrize("command", ["--help", "plugins"])
