@@ -11,6 +11,8 @@ from streamad_detectors.small_trees import Floats, transpose
 MOST_AXES = 32
 LEAST_VARIANCE = 0.03  # so that no direction in which traffic is flat outweighs all the others
 ORDINARY_SHARE = 0.9
+FEW_VALUES = 4
+FLAG_SLACK = 3  # times the variance of a column with so few values, added to it
 _BLOCK = 256
 
 
@@ -24,15 +26,18 @@ class Axes(NamedTuple):
     @classmethod
     def fit(cls, traffic: Matrix) -> Self:
         """Fitted twice, since hidden anomalies would stretch the axes towards themselves."""
-        _, distances = cls._fit_once(traffic).project(traffic)
-        return cls._fit_once(traffic[distances <= np.quantile(distances, ORDINARY_SHARE)])
+        # A flag that is set in one row of twenty lies four deviations out, and is no surprise.
+        is_flag = np.array([len(np.unique(column)) <= FEW_VALUES for column in traffic.T])
+        slack = np.diag(np.sqrt(FLAG_SLACK * traffic.var(axis=0)))[is_flag]
+        _, distances = cls._fit_once(traffic, slack).project(traffic)
+        return cls._fit_once(traffic[distances <= np.quantile(distances, ORDINARY_SHARE)], slack)
 
     @classmethod
-    def _fit_once(cls, rows: Matrix) -> Self:
+    def _fit_once(cls, rows: Matrix, slack: Matrix) -> Self:
         from sklearn.utils.extmath import randomized_svd  # slow to import, and only fit needs it
 
         centre = rows.mean(axis=0, dtype=np.float64)
-        scaled = (rows - centre) / np.sqrt(len(rows))
+        scaled = np.vstack([(rows - centre) / np.sqrt(len(rows)), slack])
         _, deviations, directions = randomized_svd(scaled, MOST_AXES, n_iter=2, random_state=0)
         unexplained = np.square(scaled).sum() - np.square(deviations).sum()
         variances = [*deviations**2, unexplained / max(len(centre) - len(directions), 1)]

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import streamad
 from streamad import DetectorOptions, TrainingData
 from streamad_detectors.auto import Auto
 from streamad_detectors.iforest import IsolationForest
+from tests.support import payments, table
 
 
 def cloud(count, seed, shift=0.0, column=0, width=10):
@@ -95,3 +97,9 @@ def test_arrays_of_the_wrong_size_are_refused(labelled, name):
 
     with pytest.raises(ValueError, match="size"):
         restore_and_score(labelled.state() | {name: labelled.state()[name][:-1]})
+
+
+def test_without_labels_uncommon_categories_do_not_hide_odd_numbers():
+    model = streamad.train(table(payments(8000)))
+    odd = [record | {"distance": 42, "amount": 220} for record in payments(100, seed=3)]
+    assert np.median(model.score(odd)) > 2.2  # one payment in twenty is from the US

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 import streamad
 from streamad import StreamadError, TrainingData
+from streamad.model.detectors import make_detector
 from streamad_bench.accuracy import ABLATIONS
 from streamad_detectors import feawad
 from streamad_detectors.capsnet import (
@@ -221,3 +222,14 @@ def test_capsnet_refuses_images_of_another_size():
     rows = np.random.default_rng(0).random((30, 10))
     with pytest.raises(StreamadError, match="784 pixels, but these rows have 10"):
         streamad.train(rows, label=np.arange(30) < 9, detector="capsnet", options={"image": True})
+
+
+@pytest.mark.parametrize("name", ["deepsad", "dagmm", "dnn", "autoencoder"])
+def test_one_row_more_than_whole_batches_trains(name):
+    rows = np.random.default_rng(0).normal(size=(33, 4)).astype(np.float32)
+    options = {"steps": 6, "batch_size": 16} | (
+        {"pretraining_steps": 6} if name == "deepsad" else {}
+    )
+    detector = make_detector(name, options, 0, "cpu")
+    detector.fit(TrainingData(rows, rows[:17] + 3, rows[:1]))
+    assert np.isfinite(detector.score(rows)).all()
