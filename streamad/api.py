@@ -40,9 +40,9 @@ def train(
     """
     records = as_table(table)
     stated = dict(fields or {})
+    given = stated.get("ignore", ()), ignore
     stated["ignore"] = [
-        *stated.get("ignore", ()),
-        *([ignore] if isinstance(ignore, str) else ignore),
+        n for names in given for n in ([names] if isinstance(names, str) else names)
     ]
     if isinstance(table, np.ndarray):
         stated["types"] = dict.fromkeys(records.column_names, "number") | stated.get("types", {})

@@ -8,22 +8,13 @@ from streamad.config import Config
 from streamad.errors import StreamadError, some
 from streamad.learning.intake import Intake
 from streamad.records.batch import Batch
-from streamad.records.privacy import Privacy
 from streamad.records.schema import find_column
 from streamad.store import verdicts
-from streamad.store.pipeline import Pipeline, Row, Transaction
+from streamad.store.pipeline import Pipeline, Row
 from streamad.store.verdicts import Verdict
 from streamad.stream.offline import read_data
 
 PER_TRANSACTION = 2_000  # verdicts, so that a running daemon never waits long for the store
-
-
-def checked_intake(tx: Transaction, config: Config) -> Intake:
-    """Refuses a mistyped hash key, whose hashes would match nothing in the store."""
-    intake = Intake.of(tx, config)
-    if intake.card and intake.card.key_check not in ("", Privacy(intake.fields).key_check):
-        raise StreamadError("STREAMAD_FIELDS__HASH_KEY is not the key that this pipeline uses")
-    return intake
 
 
 class Labeller:
@@ -32,7 +23,7 @@ class Labeller:
         self._config = config
         self._who = who
         with pipeline.read() as tx:
-            self._intake = checked_intake(tx, config)
+            self._intake = Intake.checked(tx, config)
 
     def verdict(self, record_id: str, anomaly: bool | None, note: str) -> Verdict:
         return Verdict(self._intake.stored_id(record_id.strip()), anomaly, self._who, note)

@@ -73,12 +73,9 @@ def label(
 def retrain(config: ConfigFile = None, pipeline: PipelineName = None) -> None:
     """Train a challenger now. If it passes the gate, a running daemon takes it up."""
     from streamad import progress
-    from streamad.labelling import checked_intake
     from streamad.learning.jobs import retrain_on_request
 
     opened, settings = open_pipeline(config, pipeline)
-    with opened.read() as tx:
-        checked_intake(tx, settings)
     with progress.shown():
         typer.echo(printable(str(retrain_on_request(opened, settings))))
 
@@ -91,7 +88,7 @@ def purge(
     pipeline: PipelineName = None,
 ) -> None:
     """Erase the stored records and verdicts that have some value."""
-    from streamad.labelling import checked_intake
+    from streamad.learning.intake import Intake
     from streamad.records.privacy import Privacy
     from streamad.store import erasure
 
@@ -99,11 +96,11 @@ def purge(
         raise StreamadError("the value is empty")
     opened, settings = open_pipeline(config, pipeline)
     with opened.write() as tx:
-        intake = checked_intake(tx, settings)
+        intake = Intake.checked(tx, settings)
         fields = intake.fields
         privacy = Privacy(fields)
         texts = [value, privacy.hashed(value.strip())] if privacy.hashes(field) else [value]
-        erased, live_knows = erasure.purge(tx, field, texts, is_id=field == fields.id)
+        erased, live_knows = erasure.purge(tx, field, texts, fields)
     opened.database.erase_log()
     typer.echo(
         "erased " + (", ".join(f"{n} {kind}" for kind, n in erased.items() if n) or "nothing")

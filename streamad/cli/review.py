@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from streamad.background import stopped_by_signals
+from streamad.background import short_collections, stopped_by_signals
 from streamad.cli.options import ConfigFile, Logs, PipelineName
 from streamad.cli.output import LogFormat, log_to_stderr
 
@@ -30,5 +30,5 @@ def review(
     log_to_stderr(log_format)
     settings = load_config(config, {"name": pipeline, "review": {"host": host, "port": port}})
     desk, stop = Desk(Pipeline.open(settings, create="none"), settings), threading.Event()
-    with stopped_by_signals(stop), serving(desk):
+    with stopped_by_signals(stop), serving(desk), short_collections():
         stop.wait()

@@ -31,6 +31,7 @@ class Preparation:
         self._fields = fields
         self._privacy = Privacy(fields)
         self._windows = windows or (Windows(fields) if fields.windows else None)
+        self._is_new = True
         self._check_privacy()
 
     def table(self, table: pa.Table) -> pa.Table:
@@ -43,6 +44,7 @@ class Preparation:
 
     def batch(self, batch: Batch) -> Batch:
         batch = self.filtered(batch)
+        self._check_names(batch.table)
         if not (self._fields.derived or self._windows):
             return batch
         table = with_derived(batch.table, self._fields.derived)
@@ -68,6 +70,11 @@ class Preparation:
             texts = values.texts(pa.array(map(values.text_of, allowed), pa.string()))
             wanted &= np.asarray(pc.is_in(values.texts(column_or_nulls(table, name)), texts))
         return wanted
+
+    def _check_names(self, table: pa.Table) -> None:
+        if self._is_new and table.num_rows:
+            self._is_new = False
+            self._privacy.warn_of_absent([*table.schema.names, *self._fields.derived])
 
     def _check_privacy(self) -> None:
         for name, window in self._fields.windows.items():

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from streamad.config import Config, FieldSettings
+from streamad.errors import StreamadError
 from streamad.features.derived import with_derived
 from streamad.model.container import Card
 from streamad.model.scoring import record_ids
@@ -37,6 +38,14 @@ class Intake:
     def of(cls, tx: Transaction, config: Config) -> "Intake":
         card = models.live_card(tx)
         return cls(card.field_settings.updated(config.fields) if card else config.fields, card)
+
+    @classmethod
+    def checked(cls, tx: Transaction, config: Config) -> "Intake":
+        """Refuses a mistyped hash key, whose hashes would match nothing in the store."""
+        intake = cls.of(tx, config)
+        if intake.card and intake.card.key_check not in ("", Privacy(intake.fields).key_check):
+            raise StreamadError("STREAMAD_FIELDS__HASH_KEY is not the key that this pipeline uses")
+        return intake
 
     def stored_id(self, record_id: str) -> str:
         """The id as results show it, if the id field is a hashed one."""

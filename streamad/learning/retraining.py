@@ -9,6 +9,7 @@ import pyarrow as pa
 from streamad.config import Config
 from streamad.errors import StreamadError
 from streamad.learning import gate
+from streamad.learning.intake import Intake
 from streamad.learning.lessons import Challenger, learn
 from streamad.model.detectors import BadScoresError
 from streamad.store import models, sample, storms, verdicts
@@ -48,11 +49,9 @@ def retrain(pipeline: Pipeline, config: Config, trigger: str, now: float) -> Dec
         if not ours:
             return None
         with pipeline.read() as tx:
-            material, judged, live_id = (
-                Material.of(tx, now),
-                verdicts.judged(tx),
-                models.live_id(tx),
-            )
+            Intake.checked(tx, config)
+            material, judged = Material.of(tx, now), verdicts.judged(tx)
+            live_id = models.live_id(tx)
             periods = sample.periods(tx, storms.held(tx, now))
             traffic = sample.read(tx, periods, sample.Policy.of(config))
         if live_id is None or not len(traffic):

@@ -45,12 +45,13 @@ class FieldWatch:
 
     def finish(self) -> None:
         """A short input is long enough if none of its records had the field."""
-        self._report_absent(max(self._records, 1))
+        self._report_absent(min(max(self._records, 1), LASTING))
 
     def _count_absent(self, features: Floats) -> None:
-        absent = np.isnan(features[self._encoder.starts, 0])
-        absent[absent] = np.isnan(features[self._encoder.starts[absent]]).all(axis=1)
-        self._away = np.where(absent, self._away + features.shape[1], 0)
+        latest, starts = features[:, -LASTING:], self._encoder.starts
+        absent = np.isnan(latest[starts, 0])
+        absent[absent] = np.isnan(latest[starts[absent]]).all(axis=1)
+        self._away = np.where(absent, self._away + latest.shape[1], 0)
         self._report_absent(LASTING)
 
     def _report_absent(self, records: int) -> None:

@@ -100,7 +100,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         if self.detector.keeps_rows:
-            log.warning("%s holds training rows: %s is refitted on load", path, self.card.detector)
+            log.warning("%s holds training rows, which %s needs", path, self.card.detector)
         with container.replacing(Path(path)) as file:
             file.write(self.to_bytes())
 

@@ -1,6 +1,7 @@
 """Drops or hashes sensitive fields, before anything else sees the records."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,10 +9,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from streamad.config import FieldSettings
-from streamad.errors import StreamadError, some
+from streamad.errors import StreamadError, nearest, some
 from streamad.records import values
 from streamad.records.batch import Batch
 from streamad.records.tables import table_of
+
+log = logging.getLogger(__name__)
 
 HASHED = re.compile(r"hash:[0-9a-f]{24}")
 
@@ -40,6 +43,13 @@ class Privacy:
 
     def hashes(self, field: str) -> bool:
         return _covers(self._hash, field)
+
+    def warn_of_absent(self, fields: Sequence[str]) -> None:
+        """A misspelt name hides nothing."""
+        for name in (*self._drop, *self._hash):
+            if not any(_covers([name], field) for field in fields):
+                hint = nearest(name, fields)
+                log.warning("the first records have no field %r to hide%s", name, hint)
 
     def hashed(self, text: str) -> str:
         if HASHED.fullmatch(text):  # a stored record, read again

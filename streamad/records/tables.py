@@ -27,7 +27,8 @@ def as_table(data: Any) -> pa.Table:
         return pa.table({f"x{index}": column for index, column in enumerate(data.T)})
     if isinstance(data, list) and all(isinstance(record, Mapping) for record in data):
         return from_records([dict(leaves(record)) for record in data])
-    if hasattr(data, "iloc"):  # pandas: Arrow would add the index, and refuse a mixed column
+    if hasattr(data, "iloc") and data.ndim == 2:
+        # From pandas, Arrow would add the index, and refuse a mixed column.
         columns = [_from_series(series) for _, series in data.items()]
         return flattened(pa.table(columns, names=[str(name) for name in data.columns]))
     try:

@@ -14,6 +14,7 @@ from streamad.features.fields import Category
 from streamad.features.windows.plan import Plan
 from streamad.model import container
 from streamad.records import values
+from streamad.records.privacy import Privacy
 from streamad.records.schema import find_column
 from streamad.records.tables import column_of
 from streamad.store import models, mutes, sample, tables, window_log
@@ -39,7 +40,9 @@ def expire(tx: Transaction, limits: RetentionSettings, now: float) -> None:
     models.prune(tx)
 
 
-def purge(tx: Transaction, field: str, texts: list[str], is_id: bool) -> tuple[Counter[str], bool]:
+def purge(
+    tx: Transaction, field: str, texts: list[str], settings: FieldSettings
+) -> tuple[Counter[str], bool]:
     """Erase all that has one of these values in that field.
 
     Gives what was erased, and whether the live model still knows such a value.
@@ -51,13 +54,13 @@ def purge(tx: Transaction, field: str, texts: list[str], is_id: bool) -> tuple[C
         waiting = verdicts.c.record.is_(None) & (verdicts.c.record_id == record_id)
         erased["verdicts"] += tx.delete(verdicts, (verdicts.c.record == record) | waiting)
     erased["mentions as typical"] = _purge_reasons(tx, field, set(wanted.to_pylist()))
-    if is_id:
+    if field == settings.id:
         erased["verdicts"] += tx.delete(verdicts, verdicts.c.record_id.in_(texts))
     for rule in mutes.listing(tx):
         if rule.value in texts and rule.field.casefold() == field.strip().casefold():
             erased["mute rules"] += tx.delete(tables.mutes, tables.mutes.c.id == rule.id)
     erased["sampled records"] = _purge_sample(tx, field, wanted)
-    erased["window entries"] = _purge_windows(tx, field, wanted)
+    erased["window entries"] = _purge_windows(tx, field, wanted, settings)
     # A dead letter has no fields to go by, so any that holds the text goes, even with escapes.
     spellings = {each.encode() for text in texts for each in (text, json.dumps(text)[1:-1])}
     for letter in tx.rows(tx.select(dead_letters, dead_letters.c.id, dead_letters.c.payload)):
@@ -113,11 +116,9 @@ def _purge_reasons(tx: Transaction, field: str, texts: set[str]) -> int:
     return len(changes)
 
 
-def _purge_windows(tx: Transaction, field: str, wanted: pa.Array) -> int:
+def _purge_windows(tx: Transaction, field: str, wanted: pa.Array, settings: FieldSettings) -> int:
     """They hold no text, but whoever has the value can find its hash, and so its history."""
-    card = models.live_card(tx)
-    fields, key_check = (card.field_settings, card.key_check) if card else (FieldSettings(), "")
-    plan, layout = Plan(fields), window_log.layout_of(fields, key_check)
+    plan, layout = Plan(settings), window_log.layout_of(settings, Privacy(settings).key_check)
     return window_log.purge(tx, layout, plan, plan.keys_with(field, wanted))
 
 

@@ -117,13 +117,16 @@ class Pipeline:
 
     @classmethod
     def open(cls, config: Config, *, create: Creating = "any") -> Self:
-        """The pipeline that the settings name, or else the only one in the store."""
+        """The pipeline that the settings name, or else the only one that has got anywhere."""
         name = config.name or (config.source and config.source.url and endpoint_name(config.source))
         database = Database(config.store, create=create != "none" and bool(name))
         with database.transaction(write=False) as connection:
-            names = connection.scalars(sa.select(pipelines.c.name)).all()
-        if not name and len(names) == 1:
-            name = names[0]
+            found = connection.execute(sa.select(pipelines.c.name, pipelines.c.live_model)).all()
+        names = [row.name for row in found]
+        # A run with a mistyped source leaves a pipeline without a model.
+        started = [row.name for row in found if row.live_model] or names
+        if not name and len(started) == 1:
+            name = started[0]
         if not name or not (name in names or create == "any" or (create == "first" and not names)):
             wanted = f"there is no pipeline {name!r}" if name else "name a pipeline with --pipeline"
             raise StreamadError(f"{wanted}; the store has {some(names, 20) or 'none'}")

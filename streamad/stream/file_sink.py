@@ -22,8 +22,13 @@ _STARTS = (b'{"id":', b'{"position":', b"\0")  # a power cut may leave zeros
 def open_file_sink(settings: SinkSettings) -> Sink:
     if settings.address == "-":
         return PipeSink(sys.stdout.buffer)
-    path = Path(settings.address).expanduser()
+    check_suffix(path := Path(settings.address).expanduser())
     return PipeSink(path.open("wb")) if path.is_fifo() or path.is_char_device() else FileSink(path)
+
+
+def check_suffix(path: Path) -> None:
+    if path.suffix in (".csv", ".parquet"):
+        raise StreamadError(f"results are JSON lines; write them to {path.with_suffix('.jsonl')}")
 
 
 class PipeSink(Sink):

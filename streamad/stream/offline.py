@@ -25,7 +25,7 @@ from streamad.records.dates import seconds_since_1970
 from streamad.records.tables import concatenated
 from streamad.stream.dead_letters import DeadLetterGuard, dead_letter_messages
 from streamad.stream.endpoints import feeds, for_one_reading, read_all
-from streamad.stream.file_sink import PipeSink
+from streamad.stream.file_sink import PipeSink, check_suffix
 from streamad.stream.kafka.history import Period, read_period
 
 log = logging.getLogger(__name__)
@@ -137,6 +137,5 @@ def _opened(output: Path | None, *inputs: str) -> AbstractContextManager[IO[byte
     if output is None or output == Path("-"):
         return nullcontext(sys.stdout.buffer)
     check_output(output, *inputs)
-    if output.suffix in (".csv", ".parquet"):
-        raise StreamadError(f"results are JSON lines; write them to {output.with_suffix('.jsonl')}")
+    check_suffix(output)
     return replacing(output)

@@ -145,3 +145,17 @@ def test_light_commands_import_nothing_heavy(command):
     assert done.returncode == 0
     assert "typer" in imported
     assert not imported & {"torch", "numpy", "sqlalchemy"}
+
+
+def test_a_misspelt_sensitive_field_is_pointed_out(cli, configure):
+    configure(fields={"drop": ["contry", "risk"]})
+    said = cli("run", "--source", write_lines("in.jsonl", payments(50)), "--until-end").err
+    assert "no field 'contry' to hide; did you mean 'country'?" in said
+    assert "'risk' to hide" not in said
+
+
+def test_a_mistyped_source_does_not_confuse_later_commands(cli, model, model_file):
+    write_lines("in.jsonl", payments(5))
+    assert "there is no file" in cli("run", "--source", "ni.jsonl").error
+    cli("run", "--source", "in.jsonl", "--until-end", "--model", model_file)
+    assert model.id in cli("models", "list").out

@@ -137,3 +137,8 @@ def test_thousands_of_categories_make_a_small_model_that_knows_the_rare_ones():
     common, new = model.score({"shop": ["s1", "never seen"], "amount": [0, 0]})
     assert new > common + 0.5
     assert len(model.encoder.owners) < 40
+
+
+def test_one_row_of_pandas_is_no_table(model):
+    with pytest.raises(streamad.StreamadError, match="cannot read a Series as a table"):
+        model.score(pd.Series(TYPICAL))

@@ -30,7 +30,7 @@ def test_without_a_model_every_record_is_scored_after_the_warm_up(cli, configure
 
 
 def test_the_model_is_refitted_as_the_traffic_doubles_and_a_replay_is_the_same(cli):
-    write_lines("in.jsonl", payments(25_000))
+    write_lines("in.jsonl", payments(35_000))
     first, second = (
         cli("run", "--source", "in.jsonl", "--until-end", "--pipeline", n).results for n in "ab"
     )

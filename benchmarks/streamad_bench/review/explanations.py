@@ -10,10 +10,10 @@ import streamad
 from streamad.cli import simulation
 from streamad.model.explanation import explain
 from streamad.records.tables import from_records
+from streamad_bench.experiments import LABELS
 from streamad_bench.tables import markdown
 
 TRAINING = 20_000
-LABELS = 30
 TRIED = 200  # records for each field and each size
 SIZES = (1, 2, 1000)  # times the largest value in training; at 1, only the detector can notice
 NUMBERS = ("amount", "km_from_home", "payments_last_hour", "device_age_days")
