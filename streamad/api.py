@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from pydantic import SecretStr
 
-from streamad.config import Config, FieldSettings, ModelSettings, explained, load_config
+from streamad.config import Config, FieldSettings, ModelSettings
+from streamad.config_loading import explained, load_config
 from streamad.model.labels import train_table
 from streamad.model.model import Model
 from streamad.records.tables import as_table

@@ -1,33 +1,16 @@
 """The settings of `streamad.toml`, which docs/configuration.md describes."""
 
 import math
-import os
 import re
-import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    SecretStr,
-    ValidationError,
-    model_validator,
-)
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
-
-from streamad.errors import StreamadError, nearest, some
-
-DEFAULT_FILE = Path("streamad.toml")
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 FieldKind = Literal["number", "category", "boolean", "time", "address", "port", "id", "ignored"]
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_PLAINER = {"model_type": "it must be a table of settings", "missing": "it is missing"}
 
 
 def _seconds(duration: Any) -> Any:
@@ -241,107 +224,20 @@ class Config(Section):
         """The endpoint with the `[kafka]` settings under its own, if it is a topic."""
         if endpoint.scheme != "kafka":
             return endpoint
-        return endpoint.model_copy(update={"options": _merged(self.kafka, endpoint.options)})
+        return endpoint.model_copy(update={"options": merged(self.kafka, endpoint.options)})
 
 
-class _Environment(BaseSettings, Config):
-    model_config = SettingsConfigDict(env_prefix="STREAMAD_", env_nested_delimiter="__")
-
-
-def load_config(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
-    """The file's settings, under the environment's, under the overrides that are not None."""
-    if path is None and DEFAULT_FILE.exists():
-        path = DEFAULT_FILE
-    _check_variables()
-    try:
-        settings = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
-        settings = _merged(settings, EnvSettingsSource(_Environment)())
-    except OSError as error:
-        raise StreamadError(f"cannot read {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise StreamadError(f"{path} is not valid TOML: {error}") from None
-    except SettingsError as error:
-        hint = """write a list or a table as JSON, such as '["note"]'"""
-        raise StreamadError(f"a STREAMAD_ variable is not valid ({error}); {hint}") from None
-    with explained(Config):
-        return Config.model_validate(_merged(settings, overrides or {}))
-
-
-def _check_variables() -> None:
-    """Other programs may share the prefix, so only a near miss counts as a mistake."""
-    known = [name.upper() for name in Config.model_fields]
-    meant = {f"STREAMAD_{'_'.join(path)}".upper(): "__".join(path) for path in _paths() if path[1:]}
-    for variable in (name for name in os.environ if name.startswith("STREAMAD_")):
-        # Kubernetes sets STREAMAD_REVIEW_PORT=tcp://... for the service streamad-review.
-        if variable in meant and not os.environ[variable].startswith("tcp://"):
-            right = f"STREAMAD_{meant[variable].upper()}"
-            raise StreamadError(f"unknown variable {variable}; did you mean {right!r}?")
-        name = variable.removeprefix("STREAMAD_").partition("__")[0].upper()
-        if not {name, name.partition("_")[0]} & set(known) and (
-            hint := nearest(name, known, cutoff=0.8)
-        ):
-            raise StreamadError(f"unknown variable {variable}{hint}")
-
-
-def _merged(base: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings with the changes that are not None laid over them, at any depth."""
     if isinstance(base, list):  # STREAMAD_SINKS__0__URL names a sink by its index
         base = {str(index): item for index, item in enumerate(base)}
-    merged = dict(base) if isinstance(base, dict) else {}
+    result = dict(base) if isinstance(base, dict) else {}
     for key, change in changes.items():
         value: Any = change
         if isinstance(change, Mapping):
-            value = _merged(merged.get(key), change) or None
+            value = merged(result.get(key), change) or None
         if key == "sinks" and isinstance(value, dict):
             value = [value[index] for index in sorted(value)]
         if value is not None:
-            merged[key] = value
-    return merged
-
-
-@contextmanager
-def explained(model: type[BaseModel], what: str = "setting") -> Iterator[None]:
-    """Turn the model's validation error into one line, which shows no value."""
-    try:
-        yield
-    except ValidationError as invalid:
-        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        *parents, last = error["loc"] or ("",)
-        key = ".".join(map(str, error["loc"]))
-        if error["type"] == "extra_forbidden":
-            hint = _hint(model, parents, str(last))
-            raise StreamadError(f"unknown {what} {key!r}{hint}") from None
-        message = error["msg"].removeprefix("Value error, ")
-        if (key, error["type"]) == ("sinks", "tuple_type"):
-            message = "write each sink as a table under [[sinks]]"
-        message = _PLAINER.get(error["type"], message)
-        raise StreamadError(f"bad {what} {key!r}: {message}") from None
-
-
-def _hint(model: type[BaseModel], parents: list[str | int], wrong: str) -> str:
-    """What an unknown key may be: misspelt, or right but in another section."""
-    keys = _keys_under(model, parents)
-    elsewhere = [path for path in _paths() if path[-1] == wrong] if model is Config else []
-    if elsewhere and not nearest(wrong, keys, cutoff=0.8):
-        where = "" if elsewhere[0][1:] else ", above the first [section]"
-        return f"; did you mean {'.'.join(elsewhere[0])!r}{where}?"
-    return nearest(wrong, keys) or (f"; there are {some(keys, len(keys))}" if keys else "")
-
-
-def _paths() -> Iterator[tuple[str, ...]]:
-    """The keys of the top level and of each section."""
-    for name, field in Config.model_fields.items():
-        yield (name,)
-        if section := _section_in(field.annotation):
-            yield from ((name, key) for key in section.model_fields)
-
-
-def _section_in(annotation: Any) -> type[BaseModel] | None:
-    types = (annotation, *get_args(annotation))
-    return next((each for each in types if hasattr(each, "model_fields")), None)
-
-
-def _keys_under(model: type[BaseModel], path: list[str | int]) -> list[str]:
-    for step in path:
-        if field := model.model_fields.get(str(step)):
-            model = _section_in(field.annotation) or model
-    return list(model.model_fields)
+            result[key] = value
+    return result

@@ -25,7 +25,7 @@ def init(
     config: ConfigFile = None,
 ) -> None:
     """Draft the settings for a file or a topic. It shows what each field is taken for."""
-    from streamad.config import load_config
+    from streamad.config_loading import load_config
     from streamad.drafting import Draft
 
     if output.exists():

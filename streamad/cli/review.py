@@ -22,7 +22,7 @@ def review(
     log_format: Logs = LogFormat.TEXT,
 ) -> None:
     """Serve the review page for a store. It needs no running daemon."""
-    from streamad.config import load_config
+    from streamad.config_loading import load_config
     from streamad.review.desk import Desk
     from streamad.review.server import serving
     from streamad.store.pipeline import Pipeline

@@ -53,7 +53,7 @@ def run(
     log_format: Logs = LogFormat.TEXT,
 ) -> None:
     """Score a stream, learning as it goes."""
-    from streamad.config import load_config
+    from streamad.config_loading import load_config
     from streamad.workers import check_shareable, supervise
 
     log_to_stderr(log_format)
@@ -93,7 +93,8 @@ def train(
 ) -> None:
     """Fit a model to a file."""
     from streamad import progress
-    from streamad.config import FieldSettings, load_config
+    from streamad.config import FieldSettings
+    from streamad.config_loading import load_config
     from streamad.model.summary import describe_fields
     from streamad.stream.offline import check_output, train_on
 
@@ -126,7 +127,7 @@ def score(
 ) -> None:
     """Score a file or a topic with a model. Results are JSON lines, in the input's order."""
     from streamad import progress
-    from streamad.config import load_config
+    from streamad.config_loading import load_config
     from streamad.stream.offline import period_of, score_to
 
     settings = load_config(config, {"model": {"file": model}})

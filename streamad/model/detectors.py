@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamad.config import explained
+from streamad.config_loading import explained
 from streamad.detector import Detector, Matrix
 from streamad.errors import StreamadError
 from streamad.plugins import registry

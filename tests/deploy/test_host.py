@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from streamad.config import load_config
+from streamad.config_loading import load_config
 from streamad.stream.kafka.clients import Topic
 
 ROOT = Path(__file__).parents[2]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamad.config import load_config
+from streamad.config_loading import load_config
 from streamad.daemon import Daemon
 from streamad.store import sample, verdicts
 from streamad.store.pipeline import Pipeline

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 import httpx
 import pytest
 
-from streamad.config import load_config
+from streamad.config_loading import load_config
 from streamad.review.desk import Desk
 from streamad.review.server import serving
 from streamad.store import alerts

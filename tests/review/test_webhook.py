@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from streamad.background import repeating
-from streamad.config import load_config
+from streamad.config_loading import load_config
 from streamad.review import webhook
 from streamad.review.desk import Desk
 from streamad.store.pipeline import Pipeline
