@@ -7,6 +7,7 @@ Datasets", after Sabour, Frosst and Hinton (2017). The front end for tabular rec
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import OneCycleLR
 
 from streamad import DetectorOptions, StreamadError
 from streamad_detectors.neural.base import NeuralDetector, Tensors
@@ -146,10 +147,13 @@ class CapsNet(NeuralDetector[CapsNetOptions, CapsuleNetwork]):
 
     def learn(self, data: Tensors) -> None:
         options, size = self.options, self.options.batch_size
+        optimiser = adam(self.network, options.learning_rate)
         if options.image:
             batches = shuffled_batches(data, size)
             steps = options.epochs * steps_per_epoch(data, size)
+            # A primary capsule sums 20,736 positive inputs. Adam's first steps move all their
+            # weights one way, and at the full rate can saturate both class capsules for good.
+            rates = OneCycleLR(optimiser, options.learning_rate, steps, cycle_momentum=False)
         else:
-            batches, steps = balanced_batches(data, size), options.steps
-        optimiser = adam(self.network, options.learning_rate)
-        minimise(self.network.loss, batches, optimiser, steps, "Training CapsNet")
+            batches, steps, rates = balanced_batches(data, size), options.steps, None
+        minimise(self.network.loss, batches, optimiser, steps, "Training CapsNet", rates=rates)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LRScheduler
 
 from streamad import DetectorOptions, track
 from streamad_detectors.neural.base import Tensors
@@ -30,6 +31,7 @@ def minimise(
     *,
     max_gradient: float | None = None,
     averaged_steps: int = 0,
+    rates: LRScheduler | None = None,
 ) -> None:
     """Take so many steps down the gradient of `loss(*batch)`, and end at the last ones' mean."""
     weights = optimiser.param_groups[0]["params"]
@@ -41,6 +43,8 @@ def minimise(
             if max_gradient:
                 nn.utils.clip_grad_norm_(weights, max_gradient)
             optimiser.step()
+            if rates:
+                rates.step()
             if (count := step + 1 - (steps - averaged_steps)) > 0:
                 _move(means, weights, 1 / count)
     if averaged_steps:
