@@ -119,6 +119,7 @@ class Consumer(_Client):
         self.assignment: list[int] | None = None
         self._ends: dict[int, int] = {}
         self._given_up: set[int] = set()
+        self._closing = False
 
     def subscribe(self, on_revoke: Callable[[], None]) -> None:
         self._on_revoke = on_revoke
@@ -188,7 +189,7 @@ class Consumer(_Client):
                     raise KafkaException(answer.error)
 
     def close(self) -> None:
-        self._on_revoke = lambda: None
+        self._closing = True  # rebalances are still served, by a client that may refuse any call
         self._client.close()
 
     def _at(self, partition: int, offset: int = kafka.OFFSET_INVALID) -> TopicPartition:
@@ -203,16 +204,23 @@ class Consumer(_Client):
         return bool(error)
 
     def _assigned(self, client: Any, partitions: list[TopicPartition]) -> None:
-        kept = client.assignment()  # not empty when the group rebalances cooperatively
+        if self._closing:
+            return
+        with _asking("take up partitions"):
+            kept = client.assignment()  # not empty when the group rebalances cooperatively
         self.assignment = sorted({each.partition for each in (*kept, *partitions)})
 
     def _revoked(self, client: Any, partitions: list[TopicPartition]) -> None:
-        self._on_revoke()
+        if not self._closing:
+            self._on_revoke()
         self._lost(client, partitions)
 
     def _lost(self, client: Any, partitions: list[TopicPartition]) -> None:
+        if self._closing:
+            return
         self.assignment = None
-        client.resume(partitions)  # or one that comes back later would still be paused
+        with _asking("give up partitions"):
+            client.resume(partitions)  # or one that comes back later would still be paused
         for each in partitions:
             self._given_up.add(each.partition)
             self._ends.pop(each.partition, None)
