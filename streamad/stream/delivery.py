@@ -81,10 +81,13 @@ class Delivery:
         self._sent += len(scored.batch) + len(scored.batch.dead_letters)
 
     def tick(self) -> None:
-        """Move the regular checkpoint along, without waiting for the store."""
+        """Move the regular checkpoint along. It is waited for only to spare the source a pause."""
         saving = self._checkpoint and self._checkpoint.saving
         self.ticked = time.monotonic()
-        if saving or self.ticked >= self._due:
+        if self.is_full and not self._away:
+            # A paused consumer drops what it has fetched ahead, and is slow to start again.
+            self._advance(patience=INTERVAL)
+        elif saving or self.ticked >= self._due:
             self._advance(patience=0)
 
     def hand_over(self) -> None:

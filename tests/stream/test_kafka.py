@@ -7,7 +7,9 @@ import socket
 import confluent_kafka
 import pytest
 
+from streamad.stream import delivery
 from streamad.stream.kafka import confluent, kafka_python
+from streamad.stream.kafka.source import KafkaSource
 from tests.support import payments, wait_for
 
 
@@ -47,6 +49,15 @@ def test_a_topic_scores_as_a_table_does_and_is_committed(cli, pipeline, model):
         expected, abs=1e-5
     )
     assert source.committed(source.name) == 6000
+
+
+def test_a_fast_backlog_is_committed_early_and_never_paused(cli, pipeline, monkeypatch):
+    monkeypatch.setattr(delivery, "MOST_UNCOMMITTED", 500)
+    monkeypatch.setattr(delivery, "INTERVAL", 30)
+    monkeypatch.setattr(KafkaSource, "idle", lambda _: pytest.fail("the source was paused"))
+    source, sink = pipeline(payments(3000), source={"batch_size": 200})
+    assert cli("run", "--until-end").status == 0
+    assert len(sink.read()) == source.committed(source.name) == 3000
 
 
 def test_a_second_run_resumes_and_restart_begins_again(cli, pipeline, broker):
