@@ -59,9 +59,7 @@ class Encoder:
     def read(self, table: pa.Table) -> Columns:
         columns = read_columns(table, self.fields)
         for time in (each for each in self.encodings if isinstance(each, Time)):
-            reason = f"field {time.field.name!r} is a spreadsheet's serial date; save it as a date"
-            rows = time.serial_dates(columns.values[time.field.name])
-            columns.problems.update(dict.fromkeys(rows, reason))
+            columns.problems.update(time.problems(columns.values[time.field.name]))
         return columns
 
     def features(self, values: Mapping[str, Values]) -> Floats:

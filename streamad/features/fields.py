@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from streamad.features import network
 from streamad.records.schema import Field, Values
-from streamad.records.values import Floats
+from streamad.records.values import BARE_DATES, Floats, like_bare_dates
 
 DAY = 86_400
 WEEK = 7 * DAY
@@ -51,9 +51,17 @@ class Time(msgspec.Struct, frozen=True, tag=True):
     dated: bool
     """Whether training saw real dates, and not the seconds since some start."""
 
-    def serial_dates(self, values: Floats) -> list[int]:
-        """The rows with a spreadsheet's count of days, which would pass for the start of 1970."""
-        return np.flatnonzero(self.dated & (values > 1e4) & (values < 1e5)).tolist()
+    def problems(self, values: Floats) -> dict[int, str]:
+        """The rows with a date as a number, which would pass for seconds since 1970."""
+        found = {
+            "is a spreadsheet's serial date; save it as a date": (values > 1e4) & (values < 1e5),
+            f"has {BARE_DATES}": like_bare_dates(values),
+        }
+        return {
+            row: f"field {self.field.name!r} {reason}"
+            for reason, rows in found.items()
+            for row in np.flatnonzero(self.dated & rows).tolist()
+        }
 
     @property
     def width(self) -> int:

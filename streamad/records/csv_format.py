@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamad.config import SourceSettings
@@ -19,6 +20,7 @@ from streamad.records.formats import MAX_RECORD_BYTES, NOT_UTF8, Format, Frames
 from streamad.records.tables import distinct_names
 
 MOST_LINES = 1_000  # in one record; past this its opening quote is taken for a mistake
+SAME_NAMES = 0.8  # of the header's, that make a later row a header too
 
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|gesamtergebnis|totaal|totale) ?:?")
 
@@ -118,6 +120,7 @@ class CsvFormat(Format):
         if self._rows is None:
             raise StreamadError("CSV needs a header line, so it can be read only from a file")
         table, problems = self._rows.decode(payloads)
+        _refuse_reordered_header(table)
         last = len(payloads) - 1  # totals end a file, so they end a batch
         if table.num_rows and last not in problems and _is_totals(table):
             return Decoded(table[:-1], problems | {last: "it is a row of totals, not a record"})
@@ -136,6 +139,20 @@ class CsvFormat(Format):
         except csv.Error as error:
             open_quote = "end of data" in str(error)
             return 0 if open_quote and not at_end and len(ahead) < MOST_LINES else 1
+
+
+def _refuse_reordered_header(table: pa.Table) -> None:
+    """Below it, in files that were joined, values would be read under the wrong names."""
+    names, around = [name.lower() for name in table.column_names], '\ufeff" \t'
+    probe = pc.utf8_lower(pc.utf8_trim(table[len(names) // 2], around))
+    for row in np.flatnonzero(pc.is_in(probe, pa.array(names))).tolist():
+        cells = [(column[row].as_py() or "").strip(around).lower() for column in table.columns]
+        moved = {cell for cell, name in zip(cells, names, strict=True) if cell != name}
+        if moved & set(names) and len(set(cells) & set(names)) >= SAME_NAMES * len(names):
+            raise StreamadError(
+                "the header comes again with its columns in another order; "
+                "keep the files apart, and name them with a glob"
+            )
 
 
 def _is_totals(table: pa.Table) -> bool:

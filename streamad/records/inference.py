@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamad.config import DerivedSettings, FieldSettings, WindowSettings
-from streamad.errors import nearest
+from streamad.errors import StreamadError, nearest
 from streamad.records import values
 from streamad.records.presets import Guess, preset_for
 from streamad.records.privacy import hides
@@ -54,6 +54,8 @@ def infer_fields(table: pa.Table, settings: FieldSettings) -> list[Field]:
         guess = stated.get(name.strip().casefold())
         if preset and not guess and column.null_count < len(column):
             guess = preset.guess(name)
+        if guess and guess[0] == "time" and _only_bare_dates(column):
+            raise StreamadError(f"the field {name!r} has {values.BARE_DATES}")
         fields.append(Field(name, *(guess or _checked(described, column))))
     _warn_of_absent(table, settings)
     for field in fields:
@@ -118,6 +120,8 @@ def _guess(name: str, column: Column) -> Guess:
         return _id_or_category(column)
     if _only_truths(column):
         return "boolean", ""
+    if _only_bare_dates(column):  # as numbers, each new day would be out of range
+        return "ignored", values.BARE_DATES
     return _guess_number(words, known[np.isfinite(known)])
 
 
@@ -162,6 +166,12 @@ def _readable(parsed: Parsed, share: float = READABLE) -> bool:
 
 def _only_truths(column: Column) -> bool:
     return set(values.texts(column.drop_null()[:100]).to_pylist()) <= {"true", "false"}
+
+
+def _only_bare_dates(column: Column) -> bool:
+    seconds = values.times(column).values
+    known = seconds[seconds > 0]  # 0 often stands for no date
+    return bool(len(known) and values.like_bare_dates(known).all())
 
 
 def _has_leading_zeros(column: Column) -> bool:

@@ -22,6 +22,7 @@ Floats: TypeAlias = NDArray[np.float64]
 
 MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "nat"})
 TRUTHS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
+BARE_DATES = "dates without separators; write them as 2024-12-31"
 
 _NO_ROWS = np.empty(0, np.int64)
 _NO_TEXT = pa.scalar(None, pa.string())
@@ -60,6 +61,18 @@ def times(column: Column) -> Parsed:
     for _ in range(3):  # milli-, micro- and nanoseconds: 1e11 seconds is the year 5138
         values = np.where(np.abs(values) > 1e11, values / 1000, values)
     return Parsed(values, unreadable)
+
+
+def like_bare_dates(seconds: Floats) -> NDArray[np.bool_]:
+    """Which of the values from `times` were written like 20241231 or 20241231235959.
+
+    One value cannot be read as a date, since a clock that counts from its own start passes them.
+    """
+    digits = np.where(seconds > 1e10, seconds / 1000, seconds)
+    like = (digits > 2000_00_00) & (digits < 2050_00_00)
+    month, day = np.divmod(np.floor(digits[like]) % 10_000, 100)
+    like[like] = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    return like
 
 
 def texts(column: Column) -> pa.StringArray:

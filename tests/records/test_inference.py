@@ -40,6 +40,8 @@ def kind_of(name, values, **settings):
         ("created_at", rng.permutation(epoch * 1000).astype(int), "time"),
         ("when", iso, "time"),
         ("when", epoch.astype("datetime64[s]"), "time"),
+        ("booked", rng.integers(20241201, 20241232, N), "ignored"),
+        ("bytes", rng.integers(20_000_000, 20_500_000, N), "number"),
         ("flow_id", rng.integers(0, 2**60, N), "id"),
         ("ref", [f"r{n}" for n in range(N)], "id"),
         ("card", 4111 * 10**12 + rng.integers(0, 300, N), "category"),
@@ -53,6 +55,23 @@ def kind_of(name, values, **settings):
 )
 def test_kinds(name, values, kind):
     assert kind_of(name, values) == kind
+
+
+@pytest.mark.parametrize("spelling", ["%Y%m%d", "%Y%m%d%H%M%S"])
+@pytest.mark.parametrize("as_type", [str, int])
+def test_dates_without_separators_are_not_taken_for_seconds(spelling, as_type):
+    bare = [as_type(datetime.fromisoformat(each).strftime(spelling)) for each in iso]
+    with pytest.raises(streamad.StreamadError, match="'when' has dates without separators"):
+        kind_of("when", bare, fields={"time": "when"})
+    model = streamad.train({"when": iso, "other": rng.normal(size=N)}, detector="iforest")
+    with pytest.raises(streamad.StreamadError, match="'when' has dates without separators"):
+        model.score({"when": bare[:1], "other": [0.0]})
+
+
+def test_a_clock_from_its_own_start_may_pass_numbers_that_look_like_dates():
+    clock = {"dt": 20_240_000 + 7 * np.arange(N), "other": rng.normal(size=N)}
+    model = streamad.train(clock, detector="iforest", fields={"time": "dt"})
+    assert np.isfinite(model.score(clock)).all()
 
 
 @pytest.mark.parametrize("name", ["label", "Class", "is_fraud", " Label", "isFraud"])

@@ -135,6 +135,17 @@ def test_a_row_of_totals_is_no_record(folder, batch_size):
     assert sum(map(len, found)) == 6
 
 
+@pytest.mark.parametrize("header", ["amount,when,city", '\ufeff"City", When,AMOUNT'])
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_joined_files_with_columns_in_another_order_are_refused(folder, header, batch_size):
+    with pytest.raises(StreamadError, match=r"data\.csv: the header comes again .* another order"):
+        batches(f"{saved()}{header}\n1,2,3\n", batch_size=batch_size)
+
+
+def test_a_value_may_be_the_name_of_a_column(folder):
+    assert sum(map(len, batches("amount,kind,city\n3,cash,Lyon\n4,city,kind\n"))) == 2
+
+
 @pytest.mark.parametrize("row", ["Total,12.5,7", "Total,,Paris"])
 def test_a_merchant_may_be_named_total(folder, row):
     assert sum(map(len, batches(f"merchant,amount,place\nShell,3,Lyon\n{row}\n"))) == 2
