@@ -18,6 +18,7 @@ from streamad.records.batch import Decoded, Problems
 from streamad.records.csv_header import find_header
 from streamad.records.formats import MAX_RECORD_BYTES, NOT_UTF8, Format, Frames
 from streamad.records.tables import distinct_names
+from streamad.records.values import Column
 
 MOST_LINES = 1_000  # in one record; past this its opening quote is taken for a mistake
 SAME_NAMES = 0.8  # of the header's, that make a later row a header too
@@ -143,10 +144,20 @@ class CsvFormat(Format):
 
 def _refuse_reordered_header(table: pa.Table) -> None:
     """Below it, in files that were joined, values would be read under the wrong names."""
-    names, around = [name.lower() for name in table.column_names], '\ufeff" \t'
-    probe = pc.utf8_lower(pc.utf8_trim(table[len(names) // 2], around))
-    for row in np.flatnonzero(pc.is_in(probe, pa.array(names))).tolist():
-        cells = [(column[row].as_py() or "").strip(around).lower() for column in table.columns]
+    names = [name.lower() for name in table.column_names]
+    among = pa.array(names)
+
+    def spelt(column: Column) -> Column:
+        return pc.utf8_lower(pc.utf8_trim(column.fill_null(""), '\ufeff" \t'))
+
+    rows = table.filter(pc.is_in(spelt(table[len(names) // 2]), among))
+    if not rows.num_rows:
+        return
+    # A category may be named like a column, so these can be many: count before looking at each.
+    columns = list(map(spelt, rows.columns))
+    named = np.sum([pc.is_in(column, among) for column in columns], axis=0)
+    for row in np.flatnonzero(named >= SAME_NAMES * len(names)).tolist():
+        cells = [column[row].as_py() for column in columns]
         moved = {cell for cell, name in zip(cells, names, strict=True) if cell != name}
         if moved & set(names) and len(set(cells) & set(names)) >= SAME_NAMES * len(names):
             raise StreamadError(

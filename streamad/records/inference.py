@@ -120,7 +120,7 @@ def _guess(name: str, column: Column) -> Guess:
         return _id_or_category(column)
     if _only_truths(column):
         return "boolean", ""
-    if _only_bare_dates(column):  # as numbers, each new day would be out of range
+    if _only_bare_dates(pa.array(known)):  # as numbers, each new day would be out of range
         return "ignored", values.BARE_DATES
     return _guess_number(words, known[np.isfinite(known)])
 
